@@ -1,0 +1,87 @@
+// Follows the job's processes through fork, exec, library loads and exit.
+#include "bpf/common.h"
+
+__u64 lost_lifecycle_events = 0;
+
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 1 << 20);
+} lifecycle SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(max_entries, 32768);
+  __type(key, __u32);
+  __type(value, struct FollowedProcess);
+} followed SEC(".maps");
+
+static __always_inline __u32 VisiblePid(struct task_struct* task) {
+  return VisibleId(BPF_CORE_READ(task, group_leader));
+}
+
+static __always_inline void EmitLifecycle(__u32 kind, __u32 pid, __u32 parent) {
+  struct LifecycleEvent* event = bpf_ringbuf_reserve(&lifecycle, sizeof(*event), 0);
+  if (!event) {
+    __sync_fetch_and_add(&lost_lifecycle_events, 1);
+    return;
+  }
+  event->time = bpf_ktime_get_ns();
+  event->kind = kind;
+  event->pid = pid;
+  event->parent = parent;
+  bpf_ringbuf_submit(event, 0);
+}
+
+SEC("raw_tracepoint/sched_process_fork")
+int OnFork(struct bpf_raw_tracepoint_args* context) {
+  struct task_struct* parent = (struct task_struct*)context->args[0];
+  struct task_struct* child = (struct task_struct*)context->args[1];
+  const __u32 parent_pid = VisiblePid(parent);
+  if (!bpf_map_lookup_elem(&followed, &parent_pid)) return 0;
+  const __u32 pid = VisiblePid(child);
+  if (pid == parent_pid) return 0;  // A thread.
+  const struct FollowedProcess unprobed = {};
+  if (bpf_map_update_elem(&followed, &pid, &unprobed, BPF_ANY) != 0) {
+    __sync_fetch_and_add(&lost_lifecycle_events, 1);
+    return 0;
+  }
+  const int shares_memory = BPF_CORE_READ(child, mm) == BPF_CORE_READ(parent, mm);
+  EmitLifecycle(shares_memory ? kLifecycleVfork : kLifecycleFork, pid, parent_pid);
+  return 0;
+}
+
+SEC("raw_tracepoint/sched_process_exec")
+int OnExec(struct bpf_raw_tracepoint_args* context) {
+  const __u32 pid = VisiblePid(CurrentTask());
+  if (bpf_map_lookup_elem(&followed, &pid)) EmitLifecycle(kLifecycleExec, pid, 0);
+  return 0;
+}
+
+SEC("raw_tracepoint/sched_process_exit")
+int OnExit(struct bpf_raw_tracepoint_args* context) {
+  struct task_struct* task = CurrentTask();
+  const __u32 pid = VisiblePid(task);
+  const struct FollowedProcess* process = bpf_map_lookup_elem(&followed, &pid);
+  if (!process) return 0;
+  if (BPF_CORE_READ(task, signal, live.counter) == 0) {
+    // Threads that exit together may each see 0, but only one can delete.
+    if (bpf_map_delete_elem(&followed, &pid) == 0) EmitLifecycle(kLifecycleExit, pid, 0);
+  } else if (process->process != 0) {
+    struct EventHeader* event = BeginEvent(kEventThreadExit, process->process, sizeof(*event));
+    if (event) SubmitEvent(event);
+  }
+  return 0;
+}
+
+// _dl_debug_state, which the dynamic loader calls for debuggers. Its second call in each load
+// comes after the libraries are mapped and before any of their code runs.
+UPROBE
+int OnLibraryLoad(struct pt_regs* regs) {
+  const __u32 pid = VisiblePid(CurrentTask());
+  const struct FollowedProcess* process = bpf_map_lookup_elem(&followed, &pid);
+  if (!process) return 0;
+  EmitLifecycle(kLifecycleLibraryLoad, pid, 0);
+  const __u32 signal = process->hold_signal;
+  if (signal != 0) bpf_send_signal_thread(signal);
+  return 0;
+}

@@ -1,0 +1,158 @@
+#include "analysis/replay.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/saturating.h"
+
+namespace torchtrace {
+namespace {
+
+// The slowdown of a thread that spent `in_probes` of `traced` in probes.
+double Slowdown(double in_probes, double traced) {
+  // The probe cost is itself a measurement, so it can come out above the time that there was.
+  constexpr double kLeastUsefulShare = 0.05;
+  return traced > 0 ? in_probes / std::max(traced - in_probes, traced * kLeastUsefulShare) : 0;
+}
+
+}  // namespace
+
+double Coverage::TracedShare() const {
+  const double whole = static_cast<double>(time.traced) + static_cast<double>(time.untraced);
+  return whole > 0 ? static_cast<double>(time.traced) / whole : 0;
+}
+
+void Replay::Consume(const Record& record) {
+  std::visit([this](const auto& typed) { this->On(typed); }, record);
+}
+
+Coverage Replay::coverage() const {
+  Coverage coverage = coverage_;
+  for (const auto& [id, summary] : summaries_) coverage.processes.push_back(summary);
+  return coverage;
+}
+
+void Replay::On(const ProcessStart& start) {
+  if (!processes_.try_emplace(start.process, Process{start, ProcessClock(start.time)}).second) {
+    return;
+  }
+  if (first_start_ < 0 || start.time < first_start_) first_start_ = start.time;
+  if (summaries_.contains(start.process)) return;
+  ++coverage_.process_count;
+  if (summaries_.size() < kMaxListedProcesses)
+    summaries_[start.process] = {start.pid, start.command};
+}
+
+void Replay::On(const ProcessEnd& end) {
+  const auto found = processes_.find(end.process);
+  if (found == processes_.end()) return;
+  std::vector<ThreadId> threads;
+  for (const auto& [id, thread] : threads_) {
+    if (id.process == end.process) threads.push_back(id);
+  }
+  Process& process = found->second;
+  // First, so that the order in which the threads end cannot change the split.
+  process.clock.SetTracing(end.time, false);
+  for (const ThreadId thread : threads) On(ThreadEnd{end.time, thread});
+
+  const TimeSplit& split = process.clock.split();
+  coverage_.time += split;
+  coverage_.duration = std::max(coverage_.duration, end.time - first_start_);
+  const double in_probes = static_cast<double>(process.most_hits_on_a_thread) *
+                           static_cast<double>(coverage_.info.probe_cost);
+  coverage_.overhead =
+      std::max(coverage_.overhead, Slowdown(in_probes, static_cast<double>(split.traced)));
+  if (const auto summary = summaries_.find(end.process); summary != summaries_.end()) {
+    summary->second.time += split;
+  }
+  processes_.erase(found);
+}
+
+void Replay::On(const ThreadEnd& end) {
+  const auto found = threads_.find(end.thread);
+  if (found == threads_.end()) return;
+  Thread& thread = found->second;
+  if (thread.calls.in_op()) thread.process.clock.ThreadLeftOps(end.time);
+  thread.calls.Cut(end.time, end.time);
+  thread.process.most_hits_on_a_thread =
+      std::max(thread.process.most_hits_on_a_thread, thread.hits);
+  threads_.erase(found);
+}
+
+void Replay::On(const SourceChange& change) {
+  const auto process = processes_.find(change.process);
+  if (process == processes_.end() || change.source != Source::kOps) return;
+  process->second.clock.SetTracing(change.time, change.on);
+  for (auto& [id, thread] : threads_) {
+    if (id.process == change.process) thread.calls.Cut(change.time, change.time);
+  }
+}
+
+void Replay::On(const OpEnter& enter) {
+  Thread* thread = Hit(enter.thread);
+  if (thread == nullptr) return;
+  if (!thread->calls.in_op()) thread->process.clock.ThreadEnteredOps(enter.time);
+  thread->calls.Enter(enter);
+}
+
+void Replay::On(const OpExit& exit) {
+  Thread* thread = Hit(exit.thread);
+  if (thread == nullptr || !thread->calls.in_op()) return;
+  thread->calls.Exit(exit);
+  if (!thread->calls.in_op()) thread->process.clock.ThreadLeftOps(exit.time);
+}
+
+void Replay::On(const OrphanExit& exit) {
+  Thread* thread = Hit(exit.thread);
+  if (thread == nullptr) return;
+  thread->calls.ExitOrphan(exit);
+  thread->process.clock.ThreadWasInOpsUntil(exit.time);
+}
+
+void Replay::On(const TensorAlloc& alloc) {
+  if (Thread* thread = Hit(alloc.thread)) thread->calls.Charge({.allocated_bytes = alloc.bytes});
+}
+
+void Replay::On(const TensorFree& free) {
+  if (Thread* thread = Hit(free.thread)) thread->calls.Charge({.freed_bytes = free.bytes});
+  if (free.bytes == 0) ++coverage_.unsized_frees;
+}
+
+void Replay::On(const Loss& loss) {
+  coverage_.lost_events = SaturatingAdd(coverage_.lost_events, loss.events);
+  const Nanos since = loss.time - loss.duration;
+  for (auto& [id, thread] : threads_) thread.calls.Cut(since, loss.time);
+  for (auto& [id, process] : processes_) {
+    if (!process.clock.tracing()) continue;
+    process.clock.SetTracing(since, false);
+    process.clock.SetTracing(loss.time, true);
+  }
+}
+
+void Replay::On(const FileGap& gap) {
+  coverage_.warnings.insert(
+      fmt::format("The capture is incomplete: {}. These figures are for the rest.", gap.cause));
+  for (auto& [id, process] : processes_) {
+    On(SourceChange{.time = gap.time, .process = id, .source = Source::kOps, .on = false});
+  }
+  EndAllProcesses(gap.time + gap.duration);
+}
+
+Replay::Thread* Replay::Hit(ThreadId id) {
+  auto found = threads_.find(id);
+  if (found == threads_.end()) {
+    const auto process = processes_.find(id.process);
+    if (process == processes_.end()) return nullptr;
+    CallStack calls(id, process->second.clock.window_start(), observer_);
+    found = threads_.try_emplace(id, Thread{process->second, std::move(calls)}).first;
+  }
+  ++found->second.hits;
+  return &found->second;
+}
+
+void Replay::EndAllProcesses(Nanos time) {
+  while (!processes_.empty()) On(ProcessEnd{time, processes_.begin()->first});
+}
+
+}  // namespace torchtrace

@@ -1,0 +1,95 @@
+// The state machine under every analysis: follows processes and threads through the records, across
+// losses and gaps, and tells an observer of each finished call.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/container/node_hash_map.h"
+#include "analysis/call_stack.h"
+#include "analysis/process_clock.h"
+#include "capture/name_table.h"
+#include "capture/records.h"
+
+namespace torchtrace {
+
+struct ProcessSummary {
+  uint32_t pid = 0;
+  std::string command;
+  TimeSplit time;
+};
+
+// How much of the job the records show, and at what cost to it.
+struct Coverage {
+  CaptureInfo info;
+  Nanos duration = 0;  // From the first process's start to the last one's end.
+  TimeSplit time;      // Summed over the processes.
+  uint64_t process_count = 0;
+  std::vector<ProcessSummary> processes;  // The first kMaxListedProcesses.
+  uint64_t lost_events = 0;
+  uint64_t unsized_frees = 0;
+  double overhead = 0;
+  std::set<std::string> warnings;
+
+  double TracedShare() const;
+};
+
+inline constexpr size_t kMaxListedProcesses = 4096;
+
+class Replay final : public RecordSink {
+ public:
+  explicit Replay(CallObserver& observer) : observer_(observer) {}
+
+  void Consume(const Record& record) override;
+
+  const NameTable& names() const { return names_; }
+
+  // Complete once CaptureEnd, or the FileGap that stands for it, has been consumed.
+  Coverage coverage() const;
+
+ private:
+  struct Process {
+    ProcessStart start;
+    ProcessClock clock;
+    uint64_t most_hits_on_a_thread = 0;
+  };
+  struct Thread {
+    Process& process;
+    CallStack calls;
+    uint64_t hits = 0;
+  };
+
+  void On(const CaptureInfo& info) { coverage_.info = info; }
+  void On(const Name& name) { names_.Define(name); }
+  void On(const ProcessStart& start);
+  void On(const ProcessEnd& end);
+  void On(const ThreadEnd& end);
+  void On(const SourceChange& change);
+  void On(const OpEnter& enter);
+  void On(const OpExit& exit);
+  void On(const OrphanExit& exit);
+  void On(const TensorAlloc& alloc);
+  void On(const TensorFree& free);
+  void On(const Loss& loss);
+  void On(const Notice& notice) { coverage_.warnings.insert(notice.text); }
+  void On(const CaptureEnd& end) { EndAllProcesses(end.time); }
+  void On(const FileGap& gap);
+
+  // Counts a probe hit on the thread. Null if its process is unknown.
+  Thread* Hit(ThreadId id);
+  void EndAllProcesses(Nanos time);
+
+  CallObserver& observer_;
+  NameTable names_;
+  Coverage coverage_;
+  Nanos first_start_ = -1;
+  std::map<ProcessId, Process> processes_;
+  std::map<ProcessId, ProcessSummary> summaries_;
+  absl::node_hash_map<ThreadId, Thread> threads_;
+};
+
+}  // namespace torchtrace

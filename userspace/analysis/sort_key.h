@@ -1,0 +1,29 @@
+// The orders in which rows can be listed, under torch.profiler's names for them.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "analysis/report.h"
+#include "base/status.h"
+
+namespace torchtrace {
+
+enum class Measure {
+  kSelfTime,
+  kTotalTime,
+  kAverageTime,
+  kAllocated,
+  kSelfAllocated,
+  kFreed,
+  kSelfFreed,
+  kCount,
+  kGpu,
+};
+
+absl::StatusOr<Measure> ParseSortKey(std::string_view key);
+
+// Largest first. Ties go by own time, then keep their order.
+void SortRows(std::vector<OpRow>& rows, Measure measure);
+
+}  // namespace torchtrace

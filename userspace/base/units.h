@@ -1,0 +1,29 @@
+// Times and sizes, as people read and type them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/status.h"
+
+namespace torchtrace {
+
+using Nanos = int64_t;
+
+inline constexpr Nanos kMicrosecond = 1'000;
+inline constexpr Nanos kMillisecond = 1'000'000;
+inline constexpr Nanos kSecond = 1'000'000'000;
+
+// "10" (seconds), "500ms", "2m", "1h30m".
+absl::StatusOr<Nanos> ParseDuration(std::string_view text);
+
+std::string FormatDuration(Nanos duration);  // "1.234ms", as torch.profiler writes it.
+std::string FormatBytes(uint64_t bytes);     // "16.00 MiB"
+std::string FormatCount(uint64_t count);     // "1,234,567"
+std::string FormatPercent(double part, double whole);
+
+// "1 call", "2,000 calls".
+std::string FormatCountOf(uint64_t count, std::string_view singular, std::string_view plural = {});
+
+}  // namespace torchtrace

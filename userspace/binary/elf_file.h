@@ -1,0 +1,64 @@
+// An ELF file's symbols, segments and bytes.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "base/status.h"
+
+struct Elf;
+
+namespace torchtrace {
+
+// Addresses are the file's own virtual addresses, before any load bias.
+struct Symbol {
+  std::string_view name;  // Valid as long as the ElfFile.
+  uint64_t address = 0;
+  uint64_t size = 0;
+  bool is_function = false;
+  bool is_defined = false;
+};
+
+enum class SymbolTable { kDynamic, kFull };
+
+class ElfFile {
+ public:
+  // `fd` must outlive the result. Code for another processor is kUnimplemented, and a file that
+  // is not ELF is kInvalidArgument.
+  static absl::StatusOr<ElfFile> Open(int fd);
+
+  void ForEachSymbol(SymbolTable table, absl::FunctionRef<void(const Symbol&)> visit) const;
+
+  // Whether the file reaches `symbol` through the dynamic linker, which rules out inlining.
+  bool HasDynamicRelocationFor(std::string_view symbol) const;
+
+  // From `address` to the end of its segment. Empty if the file holds nothing there.
+  std::string_view BytesAt(uint64_t address) const;
+  std::optional<uint64_t> FileOffsetOf(uint64_t address) const;
+
+  // Empty if there is no such section.
+  std::string_view SectionBytes(std::string_view name) const;
+
+ private:
+  struct Segment {
+    uint64_t address;
+    uint64_t offset;
+    uint64_t size;
+  };
+  struct Closer {
+    void operator()(Elf* elf) const;
+  };
+
+  ElfFile() = default;
+  const Segment* SegmentOf(uint64_t address) const;
+
+  std::unique_ptr<Elf, Closer> elf_;
+  std::string_view image_;
+  std::vector<Segment> segments_;
+};
+
+}  // namespace torchtrace

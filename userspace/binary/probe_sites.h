@@ -1,0 +1,31 @@
+// Where to put uprobes so that a function's entry and exit are each seen once. Return probes are
+// not an option: they replace the return address, which aborts a process that throws through it.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/status.h"
+#include "binary/flow_graph.h"
+
+namespace torchtrace {
+
+struct ProbeSite {
+  uint64_t address = 0;
+  bool emulated = false;
+
+  bool operator==(const ProbeSite&) const = default;
+};
+
+// The arguments and the stack pointer are still as the caller left them there.
+absl::StatusOr<ProbeSite> FindEntrySite(Disassembler& disassembler, CodeReader code,
+                                        uint64_t function);
+
+// For a function whose work is a call that every returning path makes. Each returning path passes
+// exactly one of the sites, after that call. They are emulated instructions where possible.
+absl::StatusOr<std::vector<ProbeSite>> FindExitSites(const FlowGraph& graph);
+
+// The return instructions themselves, where the result is in its register.
+absl::StatusOr<std::vector<ProbeSite>> FindReturnSites(const FlowGraph& graph);
+
+}  // namespace torchtrace

@@ -1,0 +1,64 @@
+// All that userspace knows of the processor. x86_64.cc implements it; bpf/processor.h is the
+// probes' counterpart.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "base/status.h"
+
+struct cs_insn;
+
+namespace torchtrace {
+
+extern const uint16_t kElfMachine;
+
+enum class Flow : uint8_t {
+  kNext,
+  kCall,
+  kBranch,  // To `target` or the next instruction.
+  kJump,
+  kIndirectJump,
+  kReturn,
+  kTrap,
+};
+
+struct Instruction {
+  uint64_t address = 0;
+  uint64_t target = 0;
+  uint8_t size = 0;
+  Flow flow = Flow::kNext;
+  // The kernel emulates it under a uprobe. Stepping over any other takes a second trap.
+  bool emulated = false;
+  // It marks a branch target and does nothing else.
+  bool is_marker = false;
+  bool reads_stack_guard = false;
+
+  uint64_t next() const { return address + size; }
+};
+
+// Not thread-safe: each thread needs its own.
+class Disassembler {
+ public:
+  static absl::StatusOr<std::unique_ptr<Disassembler>> Create();
+  Disassembler(const Disassembler&) = delete;
+  Disassembler& operator=(const Disassembler&) = delete;
+  ~Disassembler();
+
+  // The instruction at the start of `code`, which lies at `address`.
+  std::optional<Instruction> Decode(std::string_view code, uint64_t address);
+
+ private:
+  Disassembler() = default;
+
+  size_t handle_ = 0;
+  cs_insn* scratch_ = nullptr;
+};
+
+// Does nothing, and starts with an emulated instruction: the tracer probes it to test the kernel.
+extern "C" void TorchtraceProbeTarget();
+
+}  // namespace torchtrace

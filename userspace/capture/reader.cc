@@ -1,0 +1,77 @@
+#include "capture/reader.h"
+
+#include <algorithm>
+
+#include "capture/record_codec.h"
+#include "capture/segment.h"
+
+namespace torchtrace {
+namespace {
+
+class SegmentJoiner final : public RecordSink {
+ public:
+  explicit SegmentJoiner(RecordSink& sink) : sink_(sink) {}
+
+  void Add(const Segment& segment) {
+    if (any_ && segment.sequence < next_sequence_) {
+      sink_.Consume(
+          Notice{"The file holds repeated segments or a second capture, which were left out."});
+      return;
+    }
+    const bool continues = in_step_ && segment.sequence == next_sequence_;
+    if (!continues && !any_) {
+      sink_.Consume(FileGap{.time = segment.start, .cause = "its beginning is missing"});
+    } else if (!continues) {
+      sink_.Consume(FileGap{.time = end_,
+                            .duration = std::max<Nanos>(segment.start - end_, 0),
+                            .cause = "a part of it is damaged or missing"});
+    }
+    in_step_ = (continues || DecodeRun(segment.restated, *this).ok()) &&
+               DecodeRun(segment.records, *this).ok();
+    any_ = true;
+    next_sequence_ = segment.sequence + 1;
+    end_ = in_step_ ? segment.end : segment.start;
+  }
+
+  absl::Status Finish() {
+    if (!any_) {
+      return Problem(absl::StatusCode::kDataLoss, "the capture has no intact segment",
+                     "It was cut short or damaged, or the recorder was killed in its first second. "
+                     "Copy it again, or record again.");
+    }
+    if (!saw_end_) {
+      sink_.Consume(FileGap{
+          .time = end_,
+          .cause = "its end is missing (it was cut short, or the recorder did not finish)"});
+    }
+    return absl::OkStatus();
+  }
+
+  void Consume(const Record& record) override {
+    saw_end_ |= std::holds_alternative<CaptureEnd>(record);
+    sink_.Consume(record);
+  }
+
+ private:
+  RecordSink& sink_;
+  bool any_ = false;
+  bool in_step_ = true;  // The sink's state is the writer's at the end of the last segment.
+  bool saw_end_ = false;
+  uint64_t next_sequence_ = 0;
+  Nanos end_ = 0;
+};
+
+}  // namespace
+
+absl::Status ReadCapture(int fd, RecordSink& sink) {
+  SegmentScanner scanner(fd);
+  TT_RETURN_IF_ERROR(scanner.ReadFileHeader());
+  SegmentJoiner joiner(sink);
+  while (true) {
+    TT_ASSIGN_OR_RETURN(const std::optional<Segment> segment, scanner.Next());
+    if (!segment) return joiner.Finish();
+    joiner.Add(*segment);
+  }
+}
+
+}  // namespace torchtrace

@@ -1,0 +1,13 @@
+// Replays a capture file as records.
+#pragma once
+
+#include "base/status.h"
+#include "capture/records.h"
+
+namespace torchtrace {
+
+// Where part of the file is damaged or missing, the sink gets a FileGap and then the rest. It is
+// an error only if nothing at all can be read.
+absl::Status ReadCapture(int fd, RecordSink& sink);
+
+}  // namespace torchtrace

@@ -1,0 +1,189 @@
+#include "capture/record_codec.h"
+
+#include <protozero/exception.hpp>
+#include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
+#include <utility>
+
+#include "capture/record_schema.h"
+
+namespace torchtrace {
+namespace {
+
+using protozero::pbf_wire_type;
+
+class FieldWriter {
+ public:
+  FieldWriter(std::string& out, DeltaState& previous) : writer_(out), previous_(previous) {}
+
+  void Time(uint32_t tag, Nanos time) { Delta(tag, time - std::exchange(previous_.time, time), 0); }
+  void Thread(uint32_t tag, ThreadId thread) {
+    Number(tag, thread.process, previous_.thread.process);
+    Number(tag + 1, thread.tid, previous_.thread.tid);
+    previous_.thread = thread;
+  }
+  void OpId(uint32_t tag, uint64_t id) {
+    Delta(tag, static_cast<int64_t>(id - std::exchange(previous_.op_id, id)), 1);
+  }
+  void Address(uint32_t tag, uint64_t address) {
+    Delta(tag, static_cast<int64_t>(address - std::exchange(previous_.address, address)), 0);
+  }
+  void Span(uint32_t tag, Nanos duration) { Number(tag, duration); }
+  void NameRef(uint32_t tag, NameId name) { Number(tag, name); }
+  template <typename T>
+  void Number(uint32_t tag, T value, T fallback = {}) {
+    if (value != fallback) writer_.add_uint64(tag, static_cast<uint64_t>(value));
+  }
+  void Text(uint32_t tag, const std::string& text) {
+    if (!text.empty()) writer_.add_bytes(tag, text);
+  }
+
+ private:
+  void Delta(uint32_t tag, int64_t delta, int64_t usual) {
+    if (delta != usual) writer_.add_sint64(tag, delta);
+  }
+
+  protozero::pbf_writer writer_;
+  DeltaState& previous_;
+};
+
+class FieldReader {
+ public:
+  FieldReader(protozero::data_view message, DeltaState& previous)
+      : reader_(message), previous_(previous), more_(reader_.next()) {}
+
+  bool in_range() const { return in_range_; }
+
+  void Time(uint32_t tag, Nanos& time) {
+    time = previous_.time = Checked(static_cast<uint64_t>(previous_.time) + Delta(tag, 0));
+  }
+  void Thread(uint32_t tag, ThreadId& thread) {
+    Number(tag, thread.process, previous_.thread.process);
+    Number(tag + 1, thread.tid, previous_.thread.tid);
+    previous_.thread = thread;
+  }
+  void OpId(uint32_t tag, uint64_t& id) { id = previous_.op_id += Delta(tag, 1); }
+  void Address(uint32_t tag, uint64_t& address) { address = previous_.address += Delta(tag, 0); }
+  void Span(uint32_t tag, Nanos& duration) {
+    Number(tag, duration);
+    duration = Checked(static_cast<uint64_t>(duration));
+  }
+  void NameRef(uint32_t tag, NameId& name) { Number(tag, name); }
+  template <typename T>
+  void Number(uint32_t tag, T& value, T fallback = {}) {
+    value = fallback;
+    if (!Seek(tag, pbf_wire_type::varint)) return;
+    value = static_cast<T>(reader_.get_uint64());
+    more_ = reader_.next();
+  }
+  void Text(uint32_t tag, std::string& text) {
+    if (!Seek(tag, pbf_wire_type::length_delimited)) return;
+    text = reader_.get_bytes();
+    more_ = reader_.next();
+  }
+
+ private:
+  bool Seek(uint32_t tag, pbf_wire_type type) {
+    for (; more_ && reader_.tag() < tag; more_ = reader_.next()) reader_.skip();
+    return more_ && reader_.tag() == tag && reader_.has_wire_type(type);
+  }
+  uint64_t Delta(uint32_t tag, int64_t usual) {
+    uint64_t zigzag = 0;
+    Number(tag, zigzag, protozero::encode_zigzag64(usual));
+    return static_cast<uint64_t>(protozero::decode_zigzag64(zigzag));
+  }
+  Nanos Checked(uint64_t time) {
+    in_range_ &= time <= kMaxTime;
+    return static_cast<Nanos>(time);
+  }
+
+  protozero::pbf_reader reader_;
+  DeltaState& previous_;
+  bool more_;
+  bool in_range_ = true;
+};
+
+// False if the record holds a value that no recorder writes.
+template <size_t kIndex = 0>
+bool DecodeRecord(uint32_t tag, protozero::data_view message, DeltaState& previous,
+                  RecordSink& sink) {
+  if constexpr (kIndex == std::variant_size_v<Record>) {
+    return true;
+  } else {
+    using R = std::variant_alternative_t<kIndex, Record>;
+    if constexpr (kRecordTag<R> != 0) {
+      if (tag == kRecordTag<R>) {
+        Record record(std::in_place_index<kIndex>);
+        FieldReader fields(message, previous);
+        VisitFields(fields, std::get<kIndex>(record));
+        if (fields.in_range()) sink.Consume(record);
+        return fields.in_range();
+      }
+    }
+    return DecodeRecord<kIndex + 1>(tag, message, previous, sink);
+  }
+}
+
+}  // namespace
+
+// Walks a record's fields only to define what they refer to.
+class RecordEncoder::Definer {
+ public:
+  explicit Definer(RecordEncoder& encoder) : encoder_(encoder) {}
+
+  void NameRef(uint32_t /*tag*/, NameId name) {
+    if (name == NameId::kNone || !encoder_.defined_names_.insert(name).second) return;
+    encoder_.Encode(Name{name, std::string(encoder_.names_.TextOf(name))});
+  }
+  static void Time(const auto&... /*field*/) {}
+  static void Thread(const auto&... /*field*/) {}
+  static void OpId(const auto&... /*field*/) {}
+  static void Address(const auto&... /*field*/) {}
+  static void Span(const auto&... /*field*/) {}
+  static void Number(const auto&... /*field*/) {}
+  static void Text(const auto&... /*field*/) {}
+
+ private:
+  RecordEncoder& encoder_;
+};
+
+template <typename R>
+void RecordEncoder::Encode(const R& record) {
+  if constexpr (kRecordTag<R> != 0) {
+    Definer definer(*this);
+    VisitFields(definer, record);
+    fields_.clear();
+    FieldWriter fields(fields_, previous_);
+    VisitFields(fields, record);
+    protozero::pbf_writer(run_).add_message(kRecordTag<R>, fields_);
+  }
+}
+
+void RecordEncoder::Append(const Record& record) {
+  std::visit([this](const auto& typed) { this->Encode(typed); }, record);
+}
+
+std::string RecordEncoder::TakeRun() {
+  defined_names_.clear();
+  previous_ = {};
+  return std::exchange(run_, {});
+}
+
+absl::Status DecodeRun(std::string_view run, RecordSink& sink) {
+  DeltaState previous;
+  try {
+    for (protozero::pbf_reader reader(run.data(), run.size()); reader.next();) {
+      const uint32_t tag = reader.tag();
+      if (!reader.has_wire_type(pbf_wire_type::length_delimited)) {
+        reader.skip();
+      } else if (!DecodeRecord(tag, reader.get_view(), previous, sink)) {
+        return Problem(absl::StatusCode::kDataLoss, "a record has an impossible time");
+      }
+    }
+  } catch (const protozero::exception&) {
+    return Problem(absl::StatusCode::kDataLoss, "a record is malformed");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace torchtrace

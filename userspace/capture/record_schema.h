@@ -1,0 +1,150 @@
+// The field numbers of the capture format. The encoder and the decoder both walk these, so they
+// cannot disagree. A released number keeps its meaning for good; fields are listed in rising order.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <type_traits>
+
+#include "capture/records.h"
+
+namespace torchtrace {
+
+// The record's own field number in a segment. 0 for one that is never stored.
+template <typename R>
+inline constexpr uint32_t kRecordTag = 0;
+template <>
+inline constexpr uint32_t kRecordTag<OpEnter> = 1;
+template <>
+inline constexpr uint32_t kRecordTag<OpExit> = 2;
+template <>
+inline constexpr uint32_t kRecordTag<TensorAlloc> = 3;
+template <>
+inline constexpr uint32_t kRecordTag<TensorFree> = 4;
+template <>
+inline constexpr uint32_t kRecordTag<Name> = 16;
+template <>
+inline constexpr uint32_t kRecordTag<CaptureInfo> = 17;
+template <>
+inline constexpr uint32_t kRecordTag<ProcessStart> = 18;
+template <>
+inline constexpr uint32_t kRecordTag<ProcessEnd> = 19;
+template <>
+inline constexpr uint32_t kRecordTag<ThreadEnd> = 20;
+template <>
+inline constexpr uint32_t kRecordTag<SourceChange> = 21;
+template <>
+inline constexpr uint32_t kRecordTag<OrphanExit> = 22;
+template <>
+inline constexpr uint32_t kRecordTag<Loss> = 23;
+template <>
+inline constexpr uint32_t kRecordTag<Notice> = 24;
+template <>
+inline constexpr uint32_t kRecordTag<CaptureEnd> = 25;
+
+template <typename T, typename R>
+concept MaybeConst = std::same_as<std::remove_const_t<T>, R>;
+
+// `fields` has these calls. Each leaves a field out where it has the value given here.
+//   Time     the difference from the previous time; 0
+//   Thread   two fields, process and tid; the previous record's
+//   OpId     the difference from the previous op id; 1
+//   Address  the difference from the previous address; 0
+//   Span     a length of time; 0
+//   NameRef  a name's id, which the segment must define; 0
+//   Number   an unsigned integer, enum or bool; the fallback
+//   Text     bytes; empty
+template <typename Fields, MaybeConst<OpEnter> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Thread(2, record.thread);
+  fields.NameRef(4, record.name);
+  fields.OpId(5, record.id);
+  fields.Number(6, record.weight, uint32_t{1});
+  fields.Number(7, record.resumed);
+}
+
+template <typename Fields, MaybeConst<OpExit> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Thread(2, record.thread);
+  fields.Number(4, record.ending);
+}
+
+template <typename Fields, typename R>
+requires MaybeConst<R, TensorAlloc> || MaybeConst<R, TensorFree>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Thread(2, record.thread);
+  fields.Address(4, record.address);
+  fields.Number(5, record.bytes);
+}
+
+template <typename Fields, MaybeConst<Name> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Number(1, record.id);
+  fields.Text(2, record.text);
+}
+
+template <typename Fields, MaybeConst<CaptureInfo> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Number(2, record.wall_clock);
+  fields.Text(3, record.host);
+  fields.Text(4, record.tracer_version);
+  fields.Span(5, record.probe_cost);
+}
+
+template <typename Fields, MaybeConst<ProcessStart> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Number(2, record.process);
+  fields.Number(3, record.pid);
+  fields.Text(4, record.command);
+}
+
+template <typename Fields, MaybeConst<ProcessEnd> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Number(2, record.process);
+}
+
+template <typename Fields, MaybeConst<ThreadEnd> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Thread(2, record.thread);
+}
+
+template <typename Fields, MaybeConst<SourceChange> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Number(2, record.process);
+  fields.Number(3, record.source);
+  fields.Number(4, record.on);
+}
+
+template <typename Fields, MaybeConst<OrphanExit> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Thread(2, record.thread);
+  fields.NameRef(4, record.name);
+}
+
+template <typename Fields, MaybeConst<Loss> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Span(2, record.duration);
+  fields.Number(3, record.events);
+}
+
+template <typename Fields, MaybeConst<Notice> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Text(1, record.text);
+}
+
+template <typename Fields, MaybeConst<CaptureEnd> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+}
+
+}  // namespace torchtrace

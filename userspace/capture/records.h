@@ -1,0 +1,192 @@
+// The records: what every source writes and every analysis reads. docs/capture-format.md gives
+// their meaning and their encoding.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <variant>
+
+#include "base/units.h"
+
+namespace torchtrace {
+
+// One program image in one process: exec starts a new one. Unlike a PID, it is never reused.
+enum class ProcessId : uint32_t { kNone = 0 };
+enum class NameId : uint32_t { kNone = 0 };
+
+struct ThreadId {
+  ProcessId process = ProcessId::kNone;
+  uint32_t tid = 0;
+
+  bool operator==(const ThreadId&) const = default;
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const ThreadId& id) {
+    return Hash::combine(std::move(hash),
+                         uint64_t{static_cast<uint32_t>(id.process)} << 32 | id.tid);
+  }
+};
+
+struct CaptureInfo {
+  Nanos time = 0;
+  Nanos wall_clock = 0;  // Since the Unix epoch, at `time`.
+  std::string host;
+  std::string tracer_version;
+  Nanos probe_cost = 0;  // What one probe hit cost on that machine.
+
+  bool operator==(const CaptureInfo&) const = default;
+};
+
+// Comes before any record that uses `id`.
+struct Name {
+  NameId id = NameId::kNone;
+  std::string text;
+
+  bool operator==(const Name&) const = default;
+};
+
+struct ProcessStart {
+  Nanos time = 0;
+  ProcessId process = ProcessId::kNone;
+  uint32_t pid = 0;
+  std::string command;
+
+  bool operator==(const ProcessStart&) const = default;
+};
+
+// The process exited or called exec, or the recording ended. All its sources are off from here.
+struct ProcessEnd {
+  Nanos time = 0;
+  ProcessId process = ProcessId::kNone;
+
+  bool operator==(const ProcessEnd&) const = default;
+};
+
+struct ThreadEnd {
+  Nanos time = 0;
+  ThreadId thread;
+
+  bool operator==(const ThreadEnd&) const = default;
+};
+
+enum class Source : uint32_t { kOps = 0, kTensorAllocations = 1 };
+
+// A source is off from its process's start until a record turns it on.
+struct SourceChange {
+  Nanos time = 0;
+  ProcessId process = ProcessId::kNone;
+  Source source = Source::kOps;
+  bool on = false;
+
+  bool operator==(const SourceChange&) const = default;
+};
+
+struct OpEnter {
+  Nanos time = 0;
+  ThreadId thread;
+  NameId name = NameId::kNone;
+  uint64_t id = 0;       // Unique in the capture, for facts that come later.
+  uint32_t weight = 1;   // How many calls this one stands for.
+  bool resumed = false;  // It began before `time`, in a part of the capture that is missing.
+
+  bool operator==(const OpEnter&) const = default;
+};
+
+enum class Ending : uint32_t {
+  kReturned = 0,
+  kThrew = 1,
+  kUnseen = 2,  // A later event proved that the call was over.
+};
+
+// Ends the thread's innermost open op.
+struct OpExit {
+  Nanos time = 0;
+  ThreadId thread;
+  Ending ending = Ending::kReturned;
+
+  bool operator==(const OpExit&) const = default;
+};
+
+// Ends an op that was entered while nobody was looking.
+struct OrphanExit {
+  Nanos time = 0;
+  ThreadId thread;
+  NameId name = NameId::kNone;
+
+  bool operator==(const OrphanExit&) const = default;
+};
+
+struct TensorAlloc {
+  Nanos time = 0;
+  ThreadId thread;
+  uint64_t address = 0;
+  uint64_t bytes = 0;
+
+  bool operator==(const TensorAlloc&) const = default;
+};
+
+struct TensorFree {
+  Nanos time = 0;
+  ThreadId thread;
+  uint64_t address = 0;
+  uint64_t bytes = 0;  // 0 if the allocation was not seen.
+
+  bool operator==(const TensorFree&) const = default;
+};
+
+// The kernel dropped events of any process in the `duration` before `time`. No op stays open.
+struct Loss {
+  Nanos time = 0;
+  Nanos duration = 0;
+  uint64_t events = 0;
+
+  bool operator==(const Loss&) const = default;
+};
+
+// Something that the recorder could not do, in words for the user.
+struct Notice {
+  std::string text;
+
+  bool operator==(const Notice&) const = default;
+};
+
+struct CaptureEnd {
+  Nanos time = 0;
+
+  bool operator==(const CaptureEnd&) const = default;
+};
+
+// Made by the reader and never stored: the file lacks the `duration` after `time`. Every process
+// ends at `time`, and those that still ran after the gap start again.
+struct FileGap {
+  Nanos time = 0;
+  Nanos duration = 0;
+  std::string cause;
+
+  bool operator==(const FileGap&) const = default;
+};
+
+using Record =
+    std::variant<CaptureInfo, Name, ProcessStart, ProcessEnd, ThreadEnd, SourceChange, OpEnter,
+                 OpExit, OrphanExit, TensorAlloc, TensorFree, Loss, Notice, CaptureEnd, FileGap>;
+
+// A thread's records come in the order in which it caused them. Between threads, times may step
+// back a little.
+class RecordSink {
+ public:
+  virtual ~RecordSink() = default;
+  virtual void Consume(const Record& record) = 0;
+};
+
+// The most calls that a thread may have open. Deeper ones count as their parent's own time.
+inline constexpr size_t kMaxCallDepth = 1024;
+
+// Lets std::visit take a lambda for each kind of record.
+template <typename... Visitors>
+struct Overloaded : Visitors... {
+  using Visitors::operator()...;
+};
+template <typename... Visitors>
+Overloaded(Visitors...) -> Overloaded<Visitors...>;
+
+}  // namespace torchtrace

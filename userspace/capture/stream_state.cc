@@ -1,0 +1,60 @@
+#include "capture/stream_state.h"
+
+namespace torchtrace {
+
+void StreamState::Update(const Record& record) {
+  std::visit(Overloaded{
+                 [&](const OpEnter& enter) { open_ops_[enter.thread].push_back(enter); },
+                 [&](const OpExit& exit) {
+                   std::vector<OpEnter>& open = open_ops_[exit.thread];
+                   if (!open.empty()) open.pop_back();
+                 },
+                 [&](const CaptureInfo& info) { info_ = info; },
+                 [&](const Notice& notice) { notices_.insert(notice.text); },
+                 [&](const ProcessStart& start) { processes_[start.process].start = start; },
+                 [&](const SourceChange& change) {
+                   const auto process = processes_.find(change.process);
+                   if (process == processes_.end()) return;
+                   if (change.on) {
+                     process->second.sources_on.insert(change.source);
+                   } else {
+                     process->second.sources_on.erase(change.source);
+                   }
+                   if (change.source == Source::kOps) ForgetOpenOps(change.process);
+                 },
+                 [&](const ProcessEnd& end) {
+                   processes_.erase(end.process);
+                   ForgetOpenOps(end.process);
+                 },
+                 [&](const ThreadEnd& end) { open_ops_.erase(end.thread); },
+                 [&](const Loss&) { open_ops_.clear(); },
+                 [](const auto&) {},
+             },
+             record);
+}
+
+void StreamState::ForgetOpenOps(ProcessId process) {
+  absl::erase_if(open_ops_, [&](const auto& entry) { return entry.first.process == process; });
+}
+
+void StreamState::Restate(Nanos time, RecordEncoder& encoder) const {
+  if (info_) encoder.Append(*info_);
+  for (const std::string& text : notices_) encoder.Append(Notice{text});
+  for (const auto& [id, process] : processes_) {
+    ProcessStart start = process.start;
+    start.time = time;
+    encoder.Append(start);
+    for (const Source source : process.sources_on) {
+      encoder.Append(SourceChange{.time = time, .process = id, .source = source, .on = true});
+    }
+  }
+  for (const auto& [thread, open] : open_ops_) {
+    for (OpEnter enter : open) {
+      enter.time = time;
+      enter.resumed = true;
+      encoder.Append(enter);
+    }
+  }
+}
+
+}  // namespace torchtrace

@@ -1,0 +1,37 @@
+// What a reader must be told in order to start in the middle of a record stream.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "capture/record_codec.h"
+#include "capture/records.h"
+
+namespace torchtrace {
+
+class StreamState {
+ public:
+  void Update(const Record& record);
+
+  // Appends the records that rebuild this state as of `time`.
+  void Restate(Nanos time, RecordEncoder& encoder) const;
+
+ private:
+  struct Process {
+    ProcessStart start;
+    std::set<Source> sources_on;
+  };
+
+  void ForgetOpenOps(ProcessId process);
+
+  std::optional<CaptureInfo> info_;
+  std::set<std::string> notices_;
+  std::map<ProcessId, Process> processes_;
+  absl::flat_hash_map<ThreadId, std::vector<OpEnter>> open_ops_;
+};
+
+}  // namespace torchtrace

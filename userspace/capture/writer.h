@@ -1,0 +1,49 @@
+// Streams records to a capture file, a segment at a time.
+#pragma once
+
+#include <cstdint>
+
+#include "base/status.h"
+#include "capture/name_table.h"
+#include "capture/record_codec.h"
+#include "capture/records.h"
+#include "capture/segment.h"
+#include "capture/stream_state.h"
+
+namespace torchtrace {
+
+struct SegmentLimits {
+  size_t bytes = size_t{1} << 20;
+  Nanos duration = kSecond;  // Also the most that is lost if the tracer is killed.
+};
+
+class CaptureWriter final : public RecordSink {
+ public:
+  // Writes the file header. `fd` must outlive the writer.
+  explicit CaptureWriter(int fd, SegmentLimits limits = {});
+
+  // The first record must be CaptureInfo. CaptureEnd writes the last segment.
+  void Consume(const Record& record) override;
+
+  // Says that all records before `time` have been given, so that a quiet job's are written too.
+  void AdvanceTo(Nanos time);
+
+  // After the first failure nothing more is written.
+  const absl::Status& status() const { return status_; }
+  uint64_t bytes_written() const { return bytes_written_; }
+
+ private:
+  void Flush();
+  void Write(const absl::StatusOr<std::string>& bytes);
+
+  int fd_;
+  SegmentLimits limits_;
+  absl::Status status_;
+  uint64_t bytes_written_ = 0;
+  NameTable names_;
+  StreamState state_;
+  RecordEncoder encoder_{names_};
+  Segment segment_;
+};
+
+}  // namespace torchtrace

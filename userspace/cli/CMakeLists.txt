@@ -1,0 +1,11 @@
+torchtrace_add_layer(cli
+  SOURCES arguments.cc console.cc doctor_command.cc output_file.cc record_command.cc
+          report_command.cc
+  PUBLIC torchtrace_output torchtrace_record
+  PRIVATE cli11)
+
+add_executable(torchtrace main.cc)
+target_link_libraries(torchtrace PRIVATE torchtrace_cli)
+torchtrace_set_warnings(torchtrace)
+set_target_properties(torchtrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS torchtrace)

@@ -1,0 +1,175 @@
+#include "cli/arguments.h"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+
+namespace torchtrace {
+namespace {
+
+constexpr const char* kSummary =
+    R"(Shows where a running PyTorch job's time and memory go. The job needs no change or restart.
+
+  sudo torchtrace -p PID [options]         trace a running job until Ctrl-C
+  sudo torchtrace [options] -- COMMAND...  start a command and trace it
+  torchtrace report FILE [options]         print a capture's table again
+)";
+
+absl::Status UsageError(std::string_view cause,
+                        std::string_view remedy = "See `torchtrace --help`.") {
+  return Problem(absl::StatusCode::kInvalidArgument, cause, remedy);
+}
+
+// Decimal only: CLI11 would read 010 as 8.
+template <typename T>
+absl::StatusOr<T> ParseNumber(std::string_view text, T least, std::string_view what) {
+  T number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size() || number < least) {
+    return UsageError(fmt::format("'{}' is not {}", text, what),
+                      fmt::format("Give a whole number, {} or more.", least));
+  }
+  return number;
+}
+
+absl::StatusOr<pid_t> ParsePid(std::string_view text) {
+  return ParseNumber<pid_t>(text, 1, "a PID");
+}
+
+absl::StatusOr<size_t> ParseRows(std::string_view text) {
+  return ParseNumber<size_t>(text, 0, "a number of rows");
+}
+
+class Parser {
+ public:
+  Parser() {
+    app_.set_version_flag("--version", "torchtrace " TORCHTRACE_VERSION);
+    app_.require_subcommand(0, 1);
+    AddRecording();
+    AddReport();
+    AddDoctor();
+  }
+
+  absl::StatusOr<Command> Parse(std::vector<std::string> arguments) {
+    const auto separator = std::find(arguments.begin(), arguments.end(), "--");
+    const bool launches = separator != arguments.end() && !NamesSubcommand(arguments.front());
+    if (launches) {
+      record_.command.assign(separator + 1, arguments.end());
+      arguments.erase(separator, arguments.end());
+    }
+    std::reverse(arguments.begin(), arguments.end());
+    try {
+      app_.parse(arguments);
+    } catch (const CLI::CallForHelp&) {
+      return PrintCommand{app_.help()};
+    } catch (const CLI::CallForVersion& version) {
+      return PrintCommand{fmt::format("{}\n", version.what())};
+    } catch (const CLI::ExtrasError& error) {
+      return UsageError(error.what(),
+                        "A PID follows -p, and a command to trace follows --. See "
+                        "`torchtrace --help`.");
+    } catch (const CLI::ParseError& error) {
+      return UsageError(error.what());
+    }
+    TT_RETURN_IF_ERROR(bad_value_);
+    return app_.get_subcommands().empty() ? Recording(launches) : Subcommand(launches);
+  }
+
+ private:
+  bool NamesSubcommand(const std::string& word) {
+    return !app_.get_subcommands([&](CLI::App* sub) { return sub->get_name() == word; }).empty();
+  }
+
+  absl::StatusOr<Command> Subcommand(bool launches) {
+    const CLI::App* chosen = app_.get_subcommands().front();
+    if (launches || !app_.parse_order().empty()) {
+      return UsageError(
+          fmt::format("`{}` must come first, before its options", chosen->get_name()));
+    }
+    if (chosen->get_name() == "report") return report_;
+    return doctor_;
+  }
+
+  absl::StatusOr<Command> Recording(bool launches) {
+    if (launches && record_.command.empty()) return UsageError("no command follows --");
+    if (launches && !record_.pids.empty()) return UsageError("give -p PID or -- COMMAND, not both");
+    if (!launches && record_.pids.empty()) {
+      return UsageError("nothing to trace",
+                        "Give -p PID for a running job, or -- COMMAND to start one. See "
+                        "`torchtrace --help`.");
+    }
+    return record_;
+  }
+
+  template <typename Target, typename Parse>
+  CLI::Option* AddValue(CLI::App& app, const std::string& names, const char* type, Target& target,
+                        Parse parse, const std::string& help) {
+    const auto store = [this, &target, parse, names](const std::string& text) {
+      auto value = parse(text);
+      if (value.ok()) target = *std::move(value);
+      bad_value_.Update(Explain(value.status(), names.substr(names.rfind(',') + 1)));
+    };
+    return app.add_option_function<std::string>(names, store, help)->type_name(type);
+  }
+
+  void AddRecording() {
+    const auto store_pids = [this](const std::vector<std::string>& texts) {
+      for (const std::string& text : texts) {
+        const absl::StatusOr<pid_t> pid = ParsePid(text);
+        if (pid.ok()) record_.pids.push_back(*pid);
+        bad_value_.Update(Explain(pid.status(), "--pid"));
+      }
+    };
+    app_.add_option_function<std::vector<std::string>>("-p,--pid", store_pids,
+                                                       "Processes to trace, with their descendants")
+        ->delimiter(',')
+        ->type_name("PID");
+    AddValue(app_, "-d,--duration", "TIME", record_.duration, ParseDuration,
+             "How long: 10, 500ms, 2m. Default: until Ctrl-C or exit");
+    app_.add_option("-o,--output", record_.output,
+                    "The capture. Default: torchtrace-PID-TIME.ttrace")
+        ->type_name("FILE");
+    app_.add_flag("--exact")->description("Every op and tensor, whatever it costs (the only mode)");
+    AddValue(app_, "--wait", "TIME", record_.wait, ParseDuration,
+             "How long to wait for libtorch to be loaded. With -p, the default is -d, or else 5s");
+    AddReportOptions(app_, record_.report);
+  }
+
+  void AddReport() {
+    CLI::App& report = *app_.add_subcommand("report", "Print the op table of a capture (no root)");
+    report.add_option("FILE", report_.file, "The capture")->required()->type_name("");
+    AddReportOptions(report, report_.report);
+  }
+
+  void AddDoctor() {
+    CLI::App& doctor =
+        *app_.add_subcommand("doctor", "Say what works here, and how to mend the rest");
+    AddValue(doctor, "-p,--pid", "PID", doctor_.pid, ParsePid,
+             "Check this job too, with no probes");
+    doctor.add_flag("--json", doctor_.json, "Print JSON");
+  }
+
+  void AddReportOptions(CLI::App& app, ReportOptions& options) {
+    AddValue(app, "--sort-by", "KEY", options.sort_by, ParseSortKey,
+             "A torch.profiler sort key. Default: self_cpu_time_total");
+    AddValue(app, "--rows", "N", options.rows, ParseRows,
+             "Rows to show; 0 is all. Default: 25, in JSON all");
+    app.add_flag("--json", options.json, "Print JSON");
+  }
+
+  CLI::App app_{kSummary, "torchtrace"};
+  RecordCommand record_;
+  ReportCommand report_;
+  DoctorCommand doctor_;
+  absl::Status bad_value_;
+};
+
+}  // namespace
+
+absl::StatusOr<Command> ParseArguments(std::vector<std::string> arguments) {
+  return Parser().Parse(std::move(arguments));
+}
+
+}  // namespace torchtrace

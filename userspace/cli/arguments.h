@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "cli/commands.h"
+
+namespace torchtrace {
+
+// `arguments` are those after the program's name. An error is a usage error.
+absl::StatusOr<Command> ParseArguments(std::vector<std::string> arguments);
+
+}  // namespace torchtrace

@@ -1,0 +1,59 @@
+// The commands, and what the command line tells them. Each returns the exit status, or an error.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "analysis/sort_key.h"
+#include "base/status.h"
+#include "base/units.h"
+
+namespace torchtrace {
+
+inline constexpr int kExitDone = 0;
+inline constexpr int kExitFailed = 1;
+inline constexpr int kExitUsage = 2;
+
+struct ReportOptions {
+  Measure sort_by = Measure::kSelfTime;
+  std::optional<size_t> rows;  // 0 is all.
+  bool json = false;
+};
+
+struct RecordCommand {
+  std::vector<pid_t> pids;  // Either these or `command`.
+  std::vector<std::string> command;
+  std::optional<Nanos> duration;
+  std::optional<Nanos> wait;
+  std::string output;
+  ReportOptions report;
+};
+
+struct ReportCommand {
+  std::string file;
+  ReportOptions report;
+};
+
+struct DoctorCommand {
+  std::optional<pid_t> pid;
+  bool json = false;
+};
+
+// --help and --version.
+struct PrintCommand {
+  std::string text;
+};
+
+using Command = std::variant<RecordCommand, ReportCommand, DoctorCommand, PrintCommand>;
+
+absl::StatusOr<int> Run(const RecordCommand& command);
+absl::StatusOr<int> Run(const ReportCommand& command);
+absl::StatusOr<int> Run(const DoctorCommand& command);
+absl::StatusOr<int> Run(const PrintCommand& command);
+
+}  // namespace torchtrace

@@ -1,0 +1,36 @@
+// A file that a command writes: private, owned by the user who ran sudo, and put in place only
+// once it is worth more than whatever had its name.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/file.h"
+#include "base/status.h"
+
+namespace torchtrace {
+
+class OutputFile {
+ public:
+  // A device or a FIFO is written as it is. A symbolic link is refused.
+  static absl::StatusOr<std::unique_ptr<OutputFile>> Create(const std::string& path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  // Removes the file unless it was published.
+  ~OutputFile();
+
+  int fd() const { return fd_.get(); }
+  const std::string& path() const { return path_; }
+
+  // Gives the file its name. Writing may go on.
+  absl::Status Publish();
+
+ private:
+  explicit OutputFile(std::string path) : path_(std::move(path)) {}
+
+  std::string path_;
+  std::string temporary_path_;  // Empty once published.
+  UniqueFd fd_;
+};
+
+}  // namespace torchtrace

@@ -1,0 +1,153 @@
+#include "output/report_table.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <optional>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "output/grid.h"
+
+namespace torchtrace {
+namespace {
+
+using Lines = std::vector<std::string>;
+
+OpRow Sum(const std::vector<OpRow>& rows) {
+  OpRow sum;
+  for (const OpRow& row : rows) {
+    sum.count += row.count;
+    sum.exceptions += row.exceptions;
+    sum.self += row.self;
+  }
+  return sum;
+}
+
+std::string Share(Nanos part, Nanos whole) {
+  return FormatPercent(static_cast<double>(part), static_cast<double>(whole));
+}
+
+std::vector<GridColumn> Columns(const std::vector<OpRow>& rows, Nanos self_total, Measure sorted) {
+  constexpr int kEssential = 100;
+  std::vector<GridColumn> columns;
+  const auto add = [&](const char* heading, std::optional<Measure> measure, int priority,
+                       const std::function<std::string(const OpRow&)>& cell) {
+    GridColumn& column = columns.emplace_back(
+        GridColumn{.heading = heading, .priority = measure == sorted ? kEssential : priority});
+    for (const OpRow& row : rows) column.cells.push_back(cell(row));
+  };
+  add("Name", {}, kEssential, [](auto& row) { return ToPrintable(row.name); });
+  columns.back().is_text = true;
+  add("Self CPU %", {}, 6, [&](auto& row) { return Share(row.self.time, self_total); });
+  add("Self CPU", Measure::kSelfTime, 9, [](auto& row) { return FormatDuration(row.self.time); });
+  add("CPU total %", {}, 1, [&](auto& row) { return Share(row.total.time, self_total); });
+  add("CPU total", Measure::kTotalTime, 5,
+      [](auto& row) { return FormatDuration(row.total.time); });
+  add("CPU time avg", Measure::kAverageTime, 3,
+      [](auto& row) { return FormatDuration(row.AverageTime()); });
+  add("CPU Mem", Measure::kAllocated, 7,
+      [](auto& row) { return FormatBytes(row.total.allocated_bytes); });
+  add("Self CPU Mem", Measure::kSelfAllocated, 2,
+      [](auto& row) { return FormatBytes(row.self.allocated_bytes); });
+  add("CPU Freed", Measure::kFreed, 4,
+      [](auto& row) { return FormatBytes(row.total.freed_bytes); });
+  if (sorted == Measure::kSelfFreed) {
+    add("Self CPU Freed", sorted, 0, [](auto& row) { return FormatBytes(row.self.freed_bytes); });
+  }
+  add("# of Calls", Measure::kCount, 8, [](auto& row) { return std::to_string(row.count); });
+  return columns;
+}
+
+std::string Title(const Coverage& coverage) {
+  constexpr size_t kCommandWidth = 60;
+  if (coverage.processes.empty()) return "No process was traced.";
+  const ProcessSummary& first = coverage.processes.front();
+  std::string title =
+      fmt::format("PID {} ({})", first.pid, Shorten(ToPrintable(first.command), kCommandWidth));
+  if (coverage.process_count > 1) {
+    title += " and " + FormatCountOf(coverage.process_count - 1, "more process", "more processes");
+  }
+  return fmt::format("{}, traced for {}", title, FormatDuration(coverage.duration));
+}
+
+std::string PartialCalls(const std::vector<OpRow>& partial) {
+  const OpRow sum = Sum(partial);
+  const auto longest = std::max_element(partial.begin(), partial.end(),
+                                        [](auto& a, auto& b) { return a.self.time < b.self.time; });
+  return fmt::format("Not in the rows: {} seen only in part ({}, most of it in {})",
+                     FormatCountOf(sum.count, "call"), FormatDuration(sum.self.time),
+                     ToPrintable(longest->name));
+}
+
+Lines Totals(const Report& report) {
+  const Coverage& coverage = report.coverage;
+  const OpRow sum = Sum(report.ops);
+  Lines lines;
+  lines.push_back("Self CPU time total: " + FormatDuration(sum.self.time));
+  lines.push_back(fmt::format(
+      "Outside any op: {} ({} of the traced time{}), {} allocated, {} freed",
+      FormatDuration(report.outside_ops.time), Share(report.outside_ops.time, coverage.time.traced),
+      coverage.process_count > 1 ? " of all processes" : "",
+      FormatBytes(report.outside_ops.allocated_bytes),
+      FormatBytes(report.outside_ops.freed_bytes)));
+  if (!report.partial_ops.empty()) lines.push_back(PartialCalls(report.partial_ops));
+  if (sum.exceptions > 0) {
+    lines.push_back("Ended by an exception: " + FormatCountOf(sum.exceptions, "call"));
+  }
+  if (coverage.unsized_frees > 0) {
+    lines.push_back(fmt::format("Not in the freed bytes: {} whose allocation was not seen",
+                                FormatCountOf(coverage.unsized_frees, "block")));
+  }
+  // Rounded down, so that only a whole recording reads 100%.
+  const double shown_coverage = std::floor(coverage.TracedShare() * 1e4) / 1e4;
+  lines.push_back(fmt::format(
+      "Lost events: {}. Coverage: {}. Estimated overhead: {:.0f}%, included in the times",
+      FormatCount(coverage.lost_events), FormatPercent(shown_coverage, 1),
+      100 * coverage.overhead));
+  if (report.estimated) lines.emplace_back("Counts, times and bytes are estimates.");
+  if (coverage.lost_events > 0) {
+    lines.emplace_back(
+        "Warning: The job made events faster than they were read, so the rows "
+        "lack the calls of the time that was lost.");
+  }
+  for (const std::string& text : coverage.warnings)
+    lines.push_back("Warning: " + ToPrintable(text));
+  return lines;
+}
+
+}  // namespace
+
+std::string FormatReportTable(const Report& report, const ReportView& view, size_t width) {
+  std::string text = Wrap(Title(report.coverage), width);
+  Lines notes;
+  if (report.ops.empty()) {
+    notes.emplace_back(
+        "No op ran from start to end while tracing. The job was idle, blocked, "
+        "outside PyTorch, or in one op that outlasted the recording.");
+  } else {
+    const std::vector<OpRow> rows = view.Select(report.ops);
+    const Grid grid = LayOutGrid(Columns(rows, Sum(report.ops).self.time, view.sort_by), width);
+    text += grid.text;
+    if (rows.size() < report.ops.size()) {
+      notes.push_back(FormatCountOf(report.ops.size() - rows.size(), "more row") +
+                      " (--rows 0 shows all)");
+    }
+    if (!grid.dropped_headings.empty()) {
+      notes.push_back(fmt::format("Too narrow for: {} (widen the terminal, or pipe to less -S)",
+                                  fmt::join(grid.dropped_headings, ", ")));
+    }
+    if (view.sort_by == Measure::kGpu) {
+      notes.emplace_back("The capture has no GPU figures, so the rows are in order of Self CPU.");
+    }
+  }
+  for (const Lines& lines : {notes, Totals(report)}) {
+    for (const std::string& line : lines) text += Wrap(line, width);
+  }
+  return text;
+}
+
+}  // namespace torchtrace

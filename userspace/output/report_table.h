@@ -1,0 +1,14 @@
+// The report as a table for people, in torch.profiler's columns.
+#pragma once
+
+#include <string>
+
+#include "analysis/report.h"
+#include "output/report_view.h"
+
+namespace torchtrace {
+
+// No line is wider than `width`.
+std::string FormatReportTable(const Report& report, const ReportView& view, size_t width);
+
+}  // namespace torchtrace

@@ -1,0 +1,31 @@
+// Moves events from the ring to the translator, and keeps them in order with records that come
+// from elsewhere.
+#pragma once
+
+#include <limits>
+
+#include "base/units.h"
+#include "record/event_translator.h"
+#include "record/probe_programs.h"
+
+namespace torchtrace {
+
+class EventPump {
+ public:
+  EventPump(ProbePrograms& programs, RecordSink& sink) : programs_(programs), translator_(sink) {}
+
+  EventTranslator& translator() { return translator_; }
+
+  // Translates every event that was queued before `time`, and at most one after.
+  void DrainThrough(Nanos time);
+
+  // Drops every event after `time`, from now on.
+  void StopAt(Nanos time) { stop_time_ = time; }
+
+ private:
+  ProbePrograms& programs_;
+  EventTranslator translator_;
+  Nanos stop_time_ = std::numeric_limits<Nanos>::max();
+};
+
+}  // namespace torchtrace

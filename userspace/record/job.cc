@@ -1,0 +1,245 @@
+#include "record/job.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "record/kernel_clock.h"
+#include "target/load_holder.h"
+
+namespace torchtrace {
+namespace {
+
+// Most children are gone, or have called exec, within this time, and so never need a probe.
+constexpr Nanos kSettlingTime = 30 * kMillisecond;
+// One call of Update scans for about this long at most, so that a storm of forks cannot keep the
+// recorder from its signals and its deadline.
+constexpr Nanos kScanningTime = 50 * kMillisecond;
+
+constexpr std::string_view kMissedForkNotice =
+    "A forked process was gone before probes were in it. Any ops that it ran are missing.";
+
+}  // namespace
+
+absl::Status Job::Adopt(const std::vector<pid_t>& roots) {
+  for (const pid_t root : roots) {
+    TT_ASSIGN_OR_RETURN(Member * member, Add(root));
+    member->is_root = true;
+    TT_RETURN_IF_ERROR(context_.programs.Follow(member->process.pid(), {}));
+  }
+  TT_RETURN_IF_ERROR(FollowDescendants());
+  for (auto& [pid, member] : members_) {
+    const absl::Status scanned = Scan(member);
+    if (member.is_root) TT_RETURN_IF_ERROR(scanned);
+    Warn(member, scanned);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Job::AdoptLaunched(pid_t pid) {
+  TT_ASSIGN_OR_RETURN(Member * member, Add(pid));
+  member->is_root = true;
+  return context_.programs.Follow(pid, {});
+}
+
+absl::StatusOr<Job::Member*> Job::Add(pid_t pid) {
+  TT_ASSIGN_OR_RETURN(Process process, Process::Open(pid));
+  const pid_t leader = process.pid();
+  return &members_.try_emplace(leader, Member{std::move(process), NewImage()}).first->second;
+}
+
+absl::Status Job::FollowDescendants() {
+  // A child may fork before it is followed, so look until a look finds nobody new. The probes
+  // catch the children of those that are followed, so few rounds are needed.
+  constexpr int kMaxRounds = 4;
+  for (int round = 0; round < kMaxRounds; ++round) {
+    std::vector<pid_t> known;
+    for (const auto& [pid, member] : members_) known.push_back(pid);
+    for (const pid_t pid : WithDescendants(known)) {
+      if (members_.contains(pid) || !Add(pid).ok()) continue;
+      TT_RETURN_IF_ERROR(context_.programs.Follow(pid, {}));
+    }
+    if (members_.size() == known.size()) break;
+  }
+  return absl::OkStatus();
+}
+
+void Job::Update() {
+  TakeLifecycleEvents();
+  const Nanos started = KernelNow();
+  for (auto& [pid, member] : members_) {
+    if (!member.scan_at || *member.scan_at > started) continue;
+    Warn(member, Scan(member));
+    if (KernelNow() - started > kScanningTime) break;
+  }
+  if (started - last_audit_ >= kSecond) Audit(started);
+}
+
+void Job::TakeLifecycleEvents() {
+  const Nanos started = KernelNow();
+  context_.programs.lifecycle().Drain([&](std::string_view bytes) {
+    const auto event = EventAs<LifecycleEvent>(bytes);
+    On(event);
+    return static_cast<Nanos>(event.time) <= started;
+  });
+}
+
+void Job::On(const LifecycleEvent& event) {
+  if (event.kind == kLifecycleFork || event.kind == kLifecycleVfork) return OnFork(event);
+  const auto time = static_cast<Nanos>(event.time);
+  const auto found = members_.find(static_cast<pid_t>(event.pid));
+  if (found == members_.end()) return;
+  Member& member = found->second;
+  if (event.kind == kLifecycleLibraryLoad) {
+    // One that pauses is scanned then, unless it has blocked the signal.
+    return ScheduleScan(member, time, member.pauses ? kSettlingTime : 0);
+  }
+  EndImage(member, time);
+  if (event.kind == kLifecycleExit) {
+    members_.erase(found);
+    return;
+  }
+  member.image = NewImage();
+  member.shares_memory = false;
+  Publish(member);
+  ScheduleScan(member, time, kSettlingTime);
+}
+
+void Job::OnFork(const LifecycleEvent& event) {
+  const auto time = static_cast<Nanos>(event.time);
+  const auto pid = static_cast<pid_t>(event.pid);
+  if (members_.contains(pid)) return;  // Found in /proc already.
+  const auto parent = members_.find(static_cast<pid_t>(event.parent));
+  const bool has_ops = event.kind == kLifecycleFork && parent != members_.end() &&
+                       (parent->second.image->traced() || parent->second.untraced_fork);
+  const absl::StatusOr<Member*> added = Add(pid);
+  if (!added.ok()) {
+    if (has_ops) context_.notices.Add(std::string(kMissedForkNotice));
+    return;
+  }
+  Member& member = **added;
+  member.shares_memory = event.kind == kLifecycleVfork;
+  member.untraced_fork = has_ops;
+  ScheduleScan(member, time, has_ops ? 0 : kSettlingTime);
+}
+
+void Job::EndImage(Member& member, Nanos time) {
+  if (member.untraced_fork) context_.notices.Add(std::string(kMissedForkNotice));
+  member.image->End(time);
+  member.untraced_fork = false;
+  member.unwatched_since.reset();
+  member.scan_at.reset();
+}
+
+void Job::Audit(Nanos now) {
+  last_audit_ = now;
+  // A process can exit just before it is followed, and then no event tells of it.
+  std::vector<pid_t> exited;
+  for (const auto& [pid, member] : members_) {
+    if (member.process.HasExited()) exited.push_back(pid);
+  }
+  TakeLifecycleEvents();
+  for (const pid_t pid : exited) {
+    const auto found = members_.find(pid);
+    if (found == members_.end() || !found->second.process.HasExited()) continue;
+    context_.programs.Unfollow(pid);
+    EndImage(found->second, now);
+    members_.erase(found);
+  }
+
+  const uint64_t lost = context_.programs.lost_lifecycle_events();
+  if (std::exchange(lost_lifecycle_events_, lost) == lost) return;
+  context_.notices.Add(
+      "The job started processes faster than they could be followed. Some may be "
+      "traced late, or not at all.");
+  FollowDescendants().IgnoreError();
+  for (auto& [pid, member] : members_) ScheduleScan(member, now, 0);
+}
+
+void Job::ScheduleScan(Member& member, Nanos since, Nanos delay) {
+  member.unwatched_since = member.unwatched_since.value_or(since);
+  member.scan_at = std::min(member.scan_at.value_or(since + delay), since + delay);
+}
+
+absl::Status Job::Scan(Member& member) {
+  member.scan_at.reset();
+  const std::optional<Nanos> unwatched_since = std::exchange(member.unwatched_since, {});
+  if (member.shares_memory) return absl::OkStatus();
+  const absl::Status scanned = member.image->Scan(member.process, unwatched_since);
+  if (member.image->traced()) {
+    ever_traced_ = true;
+    member.untraced_fork = false;
+    Publish(member);
+  }
+  // Attaching takes long enough for events to pile up.
+  context_.pump.DrainThrough(KernelNow());
+  return member.process.HasExited() ? absl::OkStatus() : scanned;
+}
+
+void Job::Warn(const Member& member, const absl::Status& scanned) {
+  // A process that is exiting loses its files and its /proc entries before its pidfd says so.
+  if (scanned.ok() || absl::IsNotFound(scanned)) return;
+  context_.notices.Add(
+      fmt::format("Process {} is not fully traced: {}.", member.process.pid(), CauseOf(scanned)));
+}
+
+bool Job::OnPause(pid_t pid) {
+  TakeLifecycleEvents();
+  const auto found = members_.find(pid);
+  if (found == members_.end()) return false;
+  Member& member = found->second;
+  member.unwatched_since.reset();
+  Warn(member, Scan(member));
+  member.pauses = !member.image->fully_probed();
+  Publish(member);
+  return member.pauses;
+}
+
+void Job::Publish(const Member& member) const {
+  const ProcessId id = member.image->traced() ? member.image->id() : ProcessId::kNone;
+  context_.programs.UpdateFollowed(
+      member.process.pid(),
+      {.process = static_cast<uint32_t>(id), .hold_signal = member.pauses ? kHoldSignal : 0U});
+}
+
+void Job::End(Nanos time) {
+  context_.pump.StopAt(time);
+  for (auto& [pid, member] : members_) {
+    context_.programs.Unfollow(pid);
+    EndImage(member, time);
+  }
+  members_.clear();
+}
+
+std::unique_ptr<ProbedImage> Job::NewImage() {
+  return std::make_unique<ProbedImage>(context_, static_cast<ProcessId>(++last_process_id_));
+}
+
+bool Job::IsOver() const {
+  return std::none_of(members_.begin(), members_.end(), [](const auto& entry) {
+    const Member& member = entry.second;
+    return member.is_root || member.image->traced() || member.untraced_fork;
+  });
+}
+
+bool Job::CanGainCode() const {
+  return std::any_of(members_.begin(), members_.end(),
+                     [](const auto& entry) { return entry.second.image->can_gain_code(); });
+}
+
+absl::Status Job::Unreadable() const {
+  absl::Status first;
+  for (const auto& [pid, member] : members_) first.Update(member.image->unreadable());
+  return first;
+}
+
+std::vector<const Process*> Job::TracedProcesses() const {
+  std::vector<const Process*> traced;
+  for (const auto& [pid, member] : members_) {
+    if (member.image->traced()) traced.push_back(&member.process);
+  }
+  return traced;
+}
+
+}  // namespace torchtrace

@@ -1,0 +1,32 @@
+// Closes probe links in the background. Each close waits tens of milliseconds for the kernel, in
+// which the ring must still be drained and the table can already be printed.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/file.h"
+
+namespace torchtrace {
+
+class LinkCloser {
+ public:
+  // Returns once every link is closed.
+  ~LinkCloser();
+
+  void Close(UniqueFd link);
+
+ private:
+  void Work();
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<UniqueFd> links_;
+  bool finishing_ = false;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace torchtrace

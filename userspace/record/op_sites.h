@@ -1,0 +1,27 @@
+// Finds the entry and the exits of each of libtorch's ops.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "binary/elf_file.h"
+#include "binary/probe_sites.h"
+
+namespace torchtrace {
+
+struct FunctionSites {
+  ProbeSite entry;
+  std::vector<ProbeSite> exits;
+};
+
+struct OpSites {
+  std::string name;
+  absl::StatusOr<FunctionSites> sites;
+};
+
+// `calls` are the file's at::_ops::NAME::call functions. Hidden ops are left out.
+absl::StatusOr<std::vector<OpSites>> FindOpSites(const ElfFile& file,
+                                                 const std::vector<Symbol>& calls);
+
+}  // namespace torchtrace

@@ -1,0 +1,42 @@
+#include "record/plan_cache.h"
+
+#include <sys/stat.h>
+
+#include <cerrno>
+
+namespace torchtrace {
+
+absl::StatusOr<NewCode> PlanCache::PlanNewCode(pid_t pid, std::set<FileId>& seen) {
+  TT_ASSIGN_OR_RETURN(const std::vector<Mapping> mappings, ReadMappings(pid));
+  NewCode code;
+  for (const Mapping& mapping : mappings) {
+    if (!mapping.executable || mapping.file.inode == 0 || seen.contains(mapping.file)) continue;
+    auto plan = PlanFor(pid, mapping);
+    // A JIT compiler's mappings are not ELF files, and hold nothing to probe.
+    const bool settled = plan.ok() || absl::IsInvalidArgument(plan.status());
+    if (settled) seen.insert(mapping.file);
+    if (plan.ok()) code.plans.push_back(*std::move(plan));
+    if (!settled) code.unreadable.Update(plan.status());
+  }
+  return code;
+}
+
+absl::StatusOr<std::shared_ptr<const ProbePlan>> PlanCache::PlanFor(pid_t pid,
+                                                                    const Mapping& mapping) {
+  constexpr size_t kMaxPlans = 8192;
+  TT_ASSIGN_OR_RETURN(UniqueFd file, OpenMappedFile(pid, mapping));
+  struct stat info {};
+  if (fstat(file.get(), &info) != 0) return SystemError(errno, "cannot read " + mapping.path);
+  const Key key{
+      {info.st_dev, info.st_ino}, info.st_size, info.st_mtim.tv_sec, info.st_mtim.tv_nsec};
+  if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
+
+  auto plan = PlanProbes(std::move(file), mapping.path, IsMainExecutable(pid, mapping), names_);
+  TT_RETURN_IF_ERROR(Explain(plan.status(), mapping.path));
+  if (plans_.size() >= kMaxPlans) {
+    std::erase_if(plans_, [](const auto& entry) { return entry.second.use_count() == 1; });
+  }
+  return plans_[key] = std::make_shared<const ProbePlan>(*std::move(plan));
+}
+
+}  // namespace torchtrace

@@ -1,0 +1,42 @@
+// Plans for the files that processes run, each made once however many processes share the file.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <tuple>
+#include <vector>
+
+#include "base/status.h"
+#include "capture/name_table.h"
+#include "record/probe_plan.h"
+#include "target/mappings.h"
+
+namespace torchtrace {
+
+struct NewCode {
+  std::vector<std::shared_ptr<const ProbePlan>> plans;
+  absl::Status unreadable;  // The first file that had to be left out, and why.
+};
+
+class PlanCache {
+ public:
+  explicit PlanCache(NameInterner& names) : names_(names) {}
+
+  // Plans for the code that the process has mapped, but for files in `seen`. Adds them to `seen`.
+  absl::StatusOr<NewCode> PlanNewCode(pid_t pid, std::set<FileId>& seen);
+
+ private:
+  // With the size and the time of change, since a deleted file's inode can be used again.
+  using Key = std::tuple<FileId, int64_t, int64_t, int64_t>;
+
+  absl::StatusOr<std::shared_ptr<const ProbePlan>> PlanFor(pid_t pid, const Mapping& mapping);
+
+  NameInterner& names_;
+  std::map<Key, std::shared_ptr<const ProbePlan>> plans_;
+};
+
+}  // namespace torchtrace

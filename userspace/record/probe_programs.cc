@@ -1,0 +1,163 @@
+#include "record/probe_programs.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <fmt/format.h>
+#include <probes.skel.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+namespace torchtrace {
+namespace {
+
+// BPF_TRACE_UPROBE_MULTI and its part of bpf_attr. The headers and libbpf of Debian 12 and Ubuntu
+// 22.04 predate both.
+constexpr uint32_t kUprobeMulti = 48;
+
+struct UprobeMultiRequest {
+  uint32_t program_fd;
+  uint32_t target_fd;
+  uint32_t attach_type;
+  uint32_t link_flags;
+  const char* path;
+  const uint64_t* offsets;
+  const uint64_t* reference_counter_offsets;
+  const uint64_t* cookies;
+  uint32_t count;
+  uint32_t flags;
+  uint32_t pid;
+  uint32_t padding;
+};
+static_assert(sizeof(UprobeMultiRequest) == 64);
+
+bpf_program* ProgramFor(const probes& skeleton, Probe probe) {
+  switch (probe) {
+    case Probe::kLibraryLoad:
+      return skeleton.progs.OnLibraryLoad;
+    case Probe::kCatch:
+      return skeleton.progs.OnCatch;
+    case Probe::kReporterDelete:
+      return skeleton.progs.OnReporterDelete;
+    case Probe::kReporterNew:
+      return skeleton.progs.OnReporterNew;
+    case Probe::kFreeCpu:
+      return skeleton.progs.OnFreeCpu;
+    case Probe::kAllocCpuReturn:
+      return skeleton.progs.OnAllocCpuReturn;
+    case Probe::kAllocCpu:
+      return skeleton.progs.OnAllocCpu;
+    case Probe::kOpExit:
+      return skeleton.progs.OnOpExit;
+    case Probe::kOpEnter:
+      return skeleton.progs.OnOpEnter;
+  }
+  return nullptr;
+}
+
+int PrintLibbpfMessage(libbpf_print_level level, const char* format, va_list arguments) {
+  if (level == LIBBPF_DEBUG || std::getenv("TORCHTRACE_DEBUG") == nullptr) return 0;
+  return std::vfprintf(stderr, format, arguments);
+}
+
+uint32_t NestedPidNamespace() {
+  constexpr ino_t kInitialPidNamespace = 0xEFFFFFFC;
+  struct stat info {};
+  if (stat("/proc/self/ns/pid", &info) != 0 || info.st_ino == kInitialPidNamespace) return 0;
+  return static_cast<uint32_t>(info.st_ino);
+}
+
+absl::Status LoadFailure(int error) {
+  return SystemError(error, "the kernel refused torchtrace's BPF programs",
+                     "Run `torchtrace doctor`. TORCHTRACE_DEBUG=1 shows the kernel's reasons.");
+}
+
+}  // namespace
+
+void ProbePrograms::Destroyer::operator()(probes* skeleton) const { probes__destroy(skeleton); }
+
+absl::StatusOr<std::unique_ptr<ProbePrograms>> ProbePrograms::Load() {
+  libbpf_set_print(PrintLibbpfMessage);
+  std::unique_ptr<ProbePrograms> programs(new ProbePrograms);
+  programs->skeleton_.reset(probes__open());
+  probes* skeleton = programs->skeleton_.get();
+  if (skeleton == nullptr) return LoadFailure(errno);
+  skeleton->rodata->tracer_pid_namespace = NestedPidNamespace();
+
+  const auto is_uprobe = [](const bpf_program* program) {
+    return std::string_view(bpf_program__section_name(program)).starts_with("uprobe");
+  };
+  bpf_program* program = nullptr;
+  bpf_object__for_each_program(program, skeleton->obj) {
+    if (!is_uprobe(program)) continue;
+    bpf_program__set_expected_attach_type(program, static_cast<bpf_attach_type>(kUprobeMulti));
+  }
+  if (probes__load(skeleton) != 0) return LoadFailure(errno);
+
+  for (int i = 0; i < skeleton->skeleton->prog_cnt; ++i) {
+    const bpf_prog_skeleton& entry = skeleton->skeleton->progs[i];
+    if (is_uprobe(*entry.prog)) continue;
+    bpf_link* link = bpf_program__attach(*entry.prog);
+    if (libbpf_get_error(link) != 0) return LoadFailure(errno);
+    *entry.link = link;  // The skeleton owns it now.
+  }
+  TT_ASSIGN_OR_RETURN(programs->events_, Ring::Open(bpf_map__fd(skeleton->maps.events)));
+  TT_ASSIGN_OR_RETURN(programs->lifecycle_, Ring::Open(bpf_map__fd(skeleton->maps.lifecycle)));
+  return programs;
+}
+
+absl::StatusOr<UniqueFd> ProbePrograms::Attach(Probe probe, int file_fd,
+                                               std::span<const Site> sites, pid_t pid,
+                                               ProcessId process) const {
+  // To the kernel, 0 means every process that maps the file.
+  if (pid <= 0) return Problem(absl::StatusCode::kInternal, "probes need a process");
+  std::vector<uint64_t> offsets;
+  std::vector<uint64_t> cookies;
+  for (const Site& site : sites) {
+    offsets.push_back(site.file_offset);
+    cookies.push_back(static_cast<uint64_t>(process) << 32 | site.payload);
+  }
+  const std::string path = fmt::format("/proc/self/fd/{}", file_fd);
+  UprobeMultiRequest request{
+      .program_fd = static_cast<uint32_t>(bpf_program__fd(ProgramFor(*skeleton_, probe))),
+      .attach_type = kUprobeMulti,
+      .path = path.c_str(),
+      .offsets = offsets.data(),
+      .cookies = cookies.data(),
+      .count = static_cast<uint32_t>(sites.size()),
+      .pid = static_cast<uint32_t>(pid)};
+  UniqueFd link(static_cast<int>(syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof request)));
+  if (!link.valid()) return SystemError(errno, "the kernel refused the uprobes");
+  return link;
+}
+
+absl::Status ProbePrograms::Follow(pid_t pid, FollowedProcess settings) const {
+  if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.followed), &pid, &settings, BPF_ANY) == 0) {
+    return absl::OkStatus();
+  }
+  return SystemError(errno, "cannot follow so many processes", "Trace a smaller part of the job.");
+}
+
+void ProbePrograms::UpdateFollowed(pid_t pid, FollowedProcess settings) const {
+  bpf_map_update_elem(bpf_map__fd(skeleton_->maps.followed), &pid, &settings, BPF_EXIST);
+}
+
+void ProbePrograms::Unfollow(pid_t pid) const {
+  bpf_map_delete_elem(bpf_map__fd(skeleton_->maps.followed), &pid);
+}
+
+uint64_t ProbePrograms::lost_events() const {
+  return __atomic_load_n(&skeleton_->bss->lost_events, __ATOMIC_ACQUIRE);
+}
+
+uint64_t ProbePrograms::lost_lifecycle_events() const {
+  return __atomic_load_n(&skeleton_->bss->lost_lifecycle_events, __ATOMIC_ACQUIRE);
+}
+
+}  // namespace torchtrace

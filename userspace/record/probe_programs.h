@@ -1,0 +1,54 @@
+// The BPF programs and maps, loaded into the kernel. All of it goes when its descriptors close.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "base/file.h"
+#include "base/status.h"
+#include "bpf/events.h"
+#include "capture/records.h"
+#include "record/probe.h"
+#include "record/ring.h"
+
+struct probes;
+
+namespace torchtrace {
+
+class ProbePrograms {
+ public:
+  static absl::StatusOr<std::unique_ptr<ProbePrograms>> Load();
+
+  // Puts `probe` on the sites of an open file, for one process and no other. Closing the result
+  // removes them.
+  absl::StatusOr<UniqueFd> Attach(Probe probe, int file_fd, std::span<const Site> sites, pid_t pid,
+                                  ProcessId process) const;
+
+  // From now on the process's forks, execs and exit are lifecycle events, as are its new
+  // children's.
+  absl::Status Follow(pid_t pid, FollowedProcess settings) const;
+  // Does nothing if the process has exited.
+  void UpdateFollowed(pid_t pid, FollowedProcess settings) const;
+  void Unfollow(pid_t pid) const;
+
+  Ring& events() { return *events_; }
+  Ring& lifecycle() { return *lifecycle_; }
+  uint64_t lost_events() const;
+  uint64_t lost_lifecycle_events() const;
+
+ private:
+  struct Destroyer {
+    void operator()(probes* skeleton) const;
+  };
+
+  ProbePrograms() = default;
+
+  std::unique_ptr<probes, Destroyer> skeleton_;
+  std::unique_ptr<Ring> events_;
+  std::unique_ptr<Ring> lifecycle_;
+};
+
+}  // namespace torchtrace

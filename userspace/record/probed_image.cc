@@ -1,0 +1,102 @@
+#include "record/probed_image.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "record/kernel_clock.h"
+
+namespace torchtrace {
+
+ProbedImage::~ProbedImage() {
+  for (UniqueFd& link : links_) context_.closer.Close(std::move(link));
+}
+
+absl::Status ProbedImage::Scan(const Process& process, std::optional<Nanos> unwatched_since) {
+  TT_RETURN_IF_ERROR(FindCode(process));
+  const bool gains_ops = !traced_ && std::any_of(pending_.begin(), pending_.end(),
+                                                 [](const auto& plan) { return plan->has_ops(); });
+  if (!traced_ && !gains_ops) return absl::OkStatus();
+  const std::string command = gains_ops ? process.Command() : "";
+  const bool had_allocator = has_allocator_;
+  TT_RETURN_IF_ERROR(AttachPending(process));
+
+  const Nanos now = KernelNow();
+  if (gains_ops) {
+    traced_ = true;
+    context_.sink.Consume(ProcessStart{.time = unwatched_since.value_or(now),
+                                       .process = id_,
+                                       .pid = static_cast<uint32_t>(process.pid()),
+                                       .command = command});
+    context_.sink.Consume(SourceChange{now, id_, Source::kOps, true});
+    context_.pump.translator().Admit(id_, now);
+  }
+  if (has_allocator_ && !had_allocator) {
+    context_.sink.Consume(SourceChange{now, id_, Source::kTensorAllocations, true});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ProbedImage::FindCode(const Process& process) {
+  // A library that is loaded before the loader's probe is in shows only in a second look.
+  for (bool look = true; std::exchange(look, false);) {
+    TT_ASSIGN_OR_RETURN(NewCode code, context_.plans.PlanNewCode(process.pid(), seen_));
+    unreadable_ = code.unreadable;
+    for (std::shared_ptr<const ProbePlan>& plan : code.plans) {
+      can_gain_code_ |= plan->can_gain_code;
+      if (plan->Count(Probe::kLibraryLoad) > 0) {
+        TT_RETURN_IF_ERROR(Attach(*plan, Probe::kLibraryLoad, process));
+        look = true;
+      }
+      if (!plan->sites.empty()) pending_.push_back(std::move(plan));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ProbedImage::AttachPending(const Process& process) {
+  for (const std::shared_ptr<const ProbePlan>& plan : std::exchange(pending_, {})) {
+    for (const auto& [probe, sites] : plan->sites) {
+      if (probe != Probe::kLibraryLoad) TT_RETURN_IF_ERROR(Attach(*plan, probe, process));
+    }
+    has_allocator_ |= plan->has_allocator();
+    has_catch_ |= plan->Count(Probe::kCatch) > 0;
+    if (!plan->unprobed_ops.empty()) {
+      context_.notices.Add(fmt::format(
+          "{} of this libtorch could not be probed, {} among them. Their time counts as their "
+          "callers'.",
+          FormatCountOf(plan->unprobed_ops.size(), "op"), plan->unprobed_ops.front()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ProbedImage::Attach(const ProbePlan& plan, Probe probe, const Process& process) {
+  // The kernel takes a bare PID, which must still be this process's.
+  if (process.HasExited()) return Problem(absl::StatusCode::kNotFound, "the process has exited");
+  auto link =
+      context_.programs.Attach(probe, plan.file.get(), plan.sites.at(probe), process.pid(), id_);
+  TT_RETURN_IF_ERROR(Explain(link.status(), "cannot probe " + plan.path,
+                             "Run `torchtrace doctor`. If the file is on a network or FUSE file "
+                             "system, the kernel may not support uprobes there."));
+  links_.push_back(*std::move(link));
+  return absl::OkStatus();
+}
+
+void ProbedImage::End(Nanos time) {
+  if (!traced_) return;
+  context_.pump.DrainThrough(time);
+  context_.pump.translator().Dismiss(id_);
+  if (!has_allocator_) {
+    context_.notices.Add("c10's CPU allocator was not found, so the memory columns are empty.");
+  }
+  if (!has_catch_) {
+    context_.notices.Add(
+        "The C++ runtime's __cxa_begin_catch was not found, so a call that throws counts as seen "
+        "only in part.");
+  }
+  context_.sink.Consume(ProcessEnd{time, id_});
+}
+
+}  // namespace torchtrace

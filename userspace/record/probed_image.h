@@ -1,0 +1,55 @@
+// The probes in one program image, from a process's start or exec to its next exec or its exit.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "base/status.h"
+#include "capture/records.h"
+#include "record/probe_context.h"
+#include "target/process.h"
+
+namespace torchtrace {
+
+class ProbedImage {
+ public:
+  ProbedImage(ProbeContext& context, ProcessId id) : context_(context), id_(id) {}
+  ProbedImage(const ProbedImage&) = delete;
+  ProbedImage& operator=(const ProbedImage&) = delete;
+  ~ProbedImage();
+
+  // Probes the code that the process has gained. `unwatched_since` is when that code could first
+  // have run: nothing if the process is paused, or if the recording has yet to begin.
+  absl::Status Scan(const Process& process, std::optional<Nanos> unwatched_since);
+
+  // Reads the image's last events and closes its records.
+  void End(Nanos time);
+
+  ProcessId id() const { return id_; }
+  bool traced() const { return traced_; }
+  bool fully_probed() const { return traced_ && has_allocator_; }
+  bool can_gain_code() const { return can_gain_code_; }
+  // Why a file was left out of the last scan.
+  const absl::Status& unreadable() const { return unreadable_; }
+
+ private:
+  absl::Status Attach(const ProbePlan& plan, Probe probe, const Process& process);
+  absl::Status FindCode(const Process& process);
+  absl::Status AttachPending(const Process& process);
+
+  ProbeContext& context_;
+  ProcessId id_;
+  std::set<FileId> seen_;
+  // Until a process has ops, only its loader is probed.
+  std::vector<std::shared_ptr<const ProbePlan>> pending_;
+  std::vector<UniqueFd> links_;
+  absl::Status unreadable_;
+  bool traced_ = false;
+  bool has_allocator_ = false;
+  bool has_catch_ = false;
+  bool can_gain_code_ = false;
+};
+
+}  // namespace torchtrace

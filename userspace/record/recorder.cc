@@ -1,0 +1,146 @@
+#include "record/recorder.h"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "absl/time/clock.h"
+#include "record/diagnosis.h"
+#include "record/kernel_clock.h"
+#include "record/self_test.h"
+
+namespace torchtrace {
+namespace {
+
+// The ring holds seconds of a busy thread's events, so this leaves room for a hundred such threads.
+constexpr Nanos kDrainInterval = 20 * kMillisecond;
+
+// Each process takes a descriptor for each kind of probe.
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+CaptureInfo DescribeCapture(Nanos probe_cost) {
+  utsname system{};
+  uname(&system);
+  return {.time = KernelNow(),
+          .wall_clock = absl::GetCurrentTimeNanos(),
+          .host = system.nodename,
+          .tracer_version = TORCHTRACE_VERSION,
+          .probe_cost = probe_cost};
+}
+
+void Await(std::initializer_list<int> fds, Nanos longest) {
+  std::vector<pollfd> watched;
+  for (const int fd : fds) watched.push_back({.fd = fd, .events = POLLIN});
+  const timespec timeout{.tv_sec = longest / kSecond, .tv_nsec = longest % kSecond};
+  ppoll(watched.data(), watched.size(), &timeout, nullptr);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Create(RecordSink& sink, Signals& signals) {
+  RaiseDescriptorLimit();
+  TT_ASSIGN_OR_RETURN(std::unique_ptr<ProbePrograms> programs, ProbePrograms::Load());
+  std::unique_ptr<Recorder> recorder(new Recorder(std::move(programs), sink, signals));
+  TT_ASSIGN_OR_RETURN(const Nanos probe_cost, TestProbes(*recorder->programs_, recorder->closer_));
+  sink.Consume(DescribeCapture(probe_cost));
+  return recorder;
+}
+
+absl::Status Recorder::Attach(const std::vector<pid_t>& pids) {
+  roots_ = pids;
+  TT_RETURN_IF_ERROR(job_.Adopt(pids));
+  return job_.ever_traced() || job_.CanGainCode() ? absl::OkStatus()
+                                                  : NoLibtorch(roots_, job_.Unreadable());
+}
+
+absl::Status Recorder::Launch(LaunchedCommand& command) {
+  roots_ = {command.pid()};
+  TT_RETURN_IF_ERROR(job_.AdoptLaunched(command.pid()));
+  if (const absl::Status seized = holder_.emplace(command.pid()).Seize(); !seized.ok()) {
+    context_.notices.Add(
+        fmt::format("The command could not be paused while probes went in ({}), so its first ops "
+                    "may be missing.",
+                    CauseOf(seized)));
+  }
+  return command.Run();
+}
+
+absl::Status Recorder::Run(const RecordingLimits& limits, RecordingObserver& observer) {
+  absl::Status outcome = Follow(limits, observer);
+  if (outcome.ok() && !holder_ && !job_.ever_traced())
+    outcome = NoLibtorch(roots_, job_.Unreadable());
+  const Nanos end = KernelNow();
+  job_.End(end);
+  ReleaseCommand();
+  context_.sink.Consume(CaptureEnd{end});
+  return outcome;
+}
+
+absl::Status Recorder::Follow(const RecordingLimits& limits, RecordingObserver& observer) {
+  const auto deadline_after = [](std::optional<Nanos> limit) {
+    return limit ? KernelNow() + *limit : std::numeric_limits<Nanos>::max();
+  };
+  if (!job_.ever_traced() && !holder_) observer.OnWaiting();
+  std::optional<Nanos> live_since;
+  Nanos deadline = deadline_after(limits.wait);
+  for (bool stop = false;;) {
+    if (!live_since && job_.ever_traced()) {
+      TT_RETURN_IF_ERROR(observer.OnLive(job_.TracedProcesses()));
+      live_since = KernelNow();
+      deadline = deadline_after(limits.duration);
+    }
+    const Nanos now = KernelNow();
+    const bool over = holder_ ? holder_->command_status().has_value() : job_.IsOver();
+    if (stop || over || now >= deadline) return absl::OkStatus();
+    context_.pump.DrainThrough(now);
+    if (live_since) {
+      TT_RETURN_IF_ERROR(observer.OnProgress({.time = now,
+                                              .elapsed = now - *live_since,
+                                              .events = context_.pump.translator().event_count(),
+                                              .lost_events = programs_->lost_events()}));
+    }
+    const Nanos next_drain = std::min(now + kDrainInterval, deadline);
+    Await({signals_.fd(), programs_->lifecycle().fd()},
+          std::max<Nanos>(next_drain - KernelNow(), 0));
+    stop = TakeSignals();
+    if (holder_) holder_->Service([this](pid_t pid) { return job_.OnPause(pid); });
+    job_.Update();
+  }
+}
+
+bool Recorder::TakeSignals() {
+  const std::optional<StopSignal> stop = signals_.TakeStop();
+  // Whoever signals torchtrace takes it for the command that it stands in front of.
+  if (stop && !stop->from_terminal && command_is_running()) kill(roots_.front(), stop->number);
+  return stop.has_value();
+}
+
+void Recorder::ReleaseCommand() {
+  if (!holder_) return;
+  holder_->ReleaseAll();
+  // Printing the report may block, and no thread should be waiting for the tracer by then.
+  const Nanos deadline = KernelNow() + 200 * kMillisecond;
+  while (holder_->holding() && KernelNow() < deadline) TendCommand(kMillisecond);
+}
+
+int Recorder::WaitForCommand() {
+  while (command_is_running()) TendCommand(kSecond);
+  return ShellExitStatus(holder_.value().command_status().value());
+}
+
+void Recorder::TendCommand(Nanos longest) {
+  Await({signals_.fd()}, longest);
+  TakeSignals();
+  holder_.value().Service([](pid_t /*pid*/) { return false; });
+}
+
+}  // namespace torchtrace

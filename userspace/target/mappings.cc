@@ -1,0 +1,86 @@
+#include "target/mappings.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include <cerrno>
+#include <cinttypes>
+#include <cstdio>
+#include <filesystem>
+
+#include "absl/strings/str_split.h"
+
+namespace torchtrace {
+namespace {
+
+// About a million mappings, which is 15 times the kernel's default limit.
+constexpr size_t kMaxMapsBytes = size_t{96} << 20;
+
+}  // namespace
+
+std::vector<Mapping> ParseMappings(std::string_view maps) {
+  std::vector<Mapping> mappings;
+  for (const absl::string_view piece :
+       absl::StrSplit(absl::string_view(maps.data(), maps.size()), '\n')) {
+    const std::string line(piece);
+    Mapping mapping;
+    char permissions[5] = {};
+    unsigned major = 0;
+    unsigned minor = 0;
+    int path_start = 0;
+    // NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers.
+    if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
+                    &mapping.start, &mapping.end, permissions, &mapping.offset, &major, &minor,
+                    &mapping.file.inode, &path_start) != 7) {
+      continue;
+    }
+    mapping.executable = permissions[2] == 'x';
+    mapping.file.device = makedev(major, minor);
+    mapping.path = line.substr(path_start);
+    mappings.push_back(std::move(mapping));
+  }
+  return mappings;
+}
+
+absl::StatusOr<std::vector<Mapping>> ReadMappings(pid_t pid) {
+  const auto maps = ReadFile(fmt::format("/proc/{}/maps", pid), kMaxMapsBytes);
+  if (absl::IsPermissionDenied(maps.status())) {
+    return Problem(absl::StatusCode::kPermissionDenied, CauseOf(maps.status()),
+                   "Run torchtrace with sudo. In a container, add the SYS_PTRACE capability.");
+  }
+  if (!maps.ok()) return maps.status();
+  return ParseMappings(*maps);
+}
+
+absl::StatusOr<UniqueFd> OpenMappedFile(pid_t pid, const Mapping& mapping) {
+  // O_PATH first, since opening a device or a FIFO could have effects or block.
+  const std::string link =
+      fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, mapping.start, mapping.end);
+  UniqueFd handle(open(link.c_str(), O_PATH | O_CLOEXEC));
+  // map_files needs CAP_SYS_ADMIN, and a name there changes when the mapping is split.
+  const bool by_path = !handle.valid();
+  if (by_path) {
+    const std::string path = fmt::format("/proc/{}/root{}", pid, mapping.path);
+    handle = UniqueFd(open(path.c_str(), O_PATH | O_CLOEXEC));
+  }
+  struct stat info {};
+  if (!handle.valid() || fstat(handle.get(), &info) != 0) {
+    return SystemError(errno, "cannot open " + mapping.path);
+  }
+  if (by_path && info.st_ino != mapping.file.inode) {
+    return Problem(absl::StatusCode::kNotFound, mapping.path + " was replaced after it was loaded");
+  }
+  if (!S_ISREG(info.st_mode)) {
+    return Problem(absl::StatusCode::kInvalidArgument, mapping.path + " is not a regular file");
+  }
+  return OpenForReading(fmt::format("/proc/self/fd/{}", handle.get()));
+}
+
+bool IsMainExecutable(pid_t pid, const Mapping& mapping) {
+  std::error_code error;
+  return std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), error) == mapping.path;
+}
+
+}  // namespace torchtrace

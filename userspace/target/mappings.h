@@ -1,0 +1,41 @@
+// The files that a process has mapped.
+#pragma once
+
+#include <sys/types.h>
+
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/file.h"
+#include "base/status.h"
+
+namespace torchtrace {
+
+struct FileId {
+  uint64_t device = 0;
+  uint64_t inode = 0;
+
+  auto operator<=>(const FileId&) const = default;
+};
+
+struct Mapping {
+  uint64_t start = 0;
+  uint64_t end = 0;
+  uint64_t offset = 0;
+  bool executable = false;
+  FileId file;       // Its inode is 0 for anonymous memory.
+  std::string path;  // In the process's own mount namespace. The file may be gone from there.
+};
+
+std::vector<Mapping> ParseMappings(std::string_view maps);
+absl::StatusOr<std::vector<Mapping>> ReadMappings(pid_t pid);
+
+// The very file that is mapped, even in a container or after it was deleted or replaced.
+absl::StatusOr<UniqueFd> OpenMappedFile(pid_t pid, const Mapping& mapping);
+
+bool IsMainExecutable(pid_t pid, const Mapping& mapping);
+
+}  // namespace torchtrace
