@@ -52,6 +52,9 @@ std::string FormatJson(const Diagnosis& diagnosis) {
           json.Member("unprobed_ops", plan->unprobed_ops.size());
           json.Member("exit_sites", plan->Count(Probe::kOpExit));
           json.Member("emulated_exit_sites", plan->emulated_exit_sites);
+          json.Key("op_names").Array([&] {
+            for (const std::string& name : plan->op_names) json.Value(name);
+          });
         });
       }
     });

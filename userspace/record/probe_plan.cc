@@ -103,6 +103,7 @@ class Planner {
         plan_.unprobed_ops.push_back(op.name);
         continue;
       }
+      plan_.op_names.insert(op.name);
       const auto name = static_cast<uint32_t>(names.Intern(op.name));
       Add(Probe::kOpEnter, op.sites->entry, name);
       for (const ProbeSite& exit : op.sites->exits) {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct ProbePlan {
   UniqueFd file;  // Kept open only if there are sites.
   std::map<Probe, std::vector<Site>> sites;
   size_t emulated_exit_sites = 0;
+  std::set<std::string> op_names;
   std::vector<std::string> unprobed_ops;  // Their exits could not be found.
   // It can fork, exec or dlopen, so its process may yet come to run PyTorch.
   bool can_gain_code = false;

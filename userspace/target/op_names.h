@@ -25,6 +25,8 @@ class OpSchemas {
   std::optional<std::string> NameOf(std::string_view op) const;
 
  private:
+  std::optional<std::string> SchemaOf(std::string_view op) const;
+
   absl::flat_hash_map<std::string, std::string> schemas_;
 };
 

@@ -1,0 +1,90 @@
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import ROOT, TARGETS, Child, Target, Torchtrace  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build", default=ROOT / "build", help="the CMake build folder")
+    parser.addoption("--python", default=sys.executable, help="the Python that runs the targets")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"no test may be skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def python(request):
+    return request.config.getoption("python")
+
+
+@pytest.fixture(scope="session")
+def binary(request):
+    """The installed program, where any user can run it."""
+    if os.geteuid() != 0:
+        pytest.exit("These tests load BPF, so they need root. Run tools/test.sh.", returncode=1)
+    with tempfile.TemporaryDirectory() as prefix:
+        os.chmod(prefix, 0o755)
+        build = request.config.getoption("build")
+        subprocess.run(["cmake", "--install", build, "--prefix", prefix], check=True, umask=0o022)
+        yield Path(prefix, "bin/torchtrace")
+
+
+@pytest.fixture
+def folder():
+    """Like tmp_path, but open to every user."""
+    with tempfile.TemporaryDirectory() as name:
+        os.chmod(name, 0o777)
+        yield Path(name)
+
+
+@pytest.fixture
+def adopt(request):
+    def close_at_the_end(child):
+        request.addfinalizer(child.close)
+        return child
+
+    return close_at_the_end
+
+
+@pytest.fixture
+def torchtrace(binary, folder, adopt):
+    return Torchtrace(binary, folder, adopt)
+
+
+@pytest.fixture
+def start_target(python, adopt):
+    def start(script, *arguments, prefix=()):
+        return adopt(Target([*prefix, python, TARGETS / script, *arguments])).wait_until_ready()
+
+    return start
+
+
+@pytest.fixture
+def target(start_target):
+    return start_target("ops.py")
+
+
+@pytest.fixture
+def sleeper(adopt):
+    return adopt(Child(["sleep", "600"]))
+
+
+@pytest.fixture(scope="session")
+def stand_in(tmp_path_factory):
+    """targets/stand_in.cc, built."""
+    program = tmp_path_factory.mktemp("stand_in") / "stand_in"
+    subprocess.run(["g++", "-O2", "-o", program, TARGETS / "stand_in.cc"], check=True)
+    return program

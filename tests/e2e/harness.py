@@ -1,0 +1,141 @@
+"""Starts targets and the real torchtrace, and talks to both."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+TARGETS = Path(__file__).parent / "targets"
+NOBODY = 65534
+TARGET_ENVIRONMENT = {**os.environ, "PYTHONPATH": f"{TARGETS}:{ROOT / 'tools'}"}
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+
+
+def rows_by_name(report, key="ops"):
+    rows = {row["name"]: row for row in report[key]}
+    assert len(rows) == len(report[key])
+    return rows
+
+
+def aten(rows):
+    return {name: value for name, value in rows.items() if name.startswith("aten::")}
+
+
+def counts(report):
+    return {name: row["count"] for name, row in rows_by_name(report).items()}
+
+
+def status_field(pid, key):
+    return Path(f"/proc/{pid}/status").read_text().split(f"\n{key}:")[1].split()[0]
+
+
+class Child:
+    """A process in a group of its own, all of which `close` kills."""
+
+    def __init__(self, command, **options):
+        pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+        defaults = {**pipes, "text": True, "env": TARGET_ENVIRONMENT, "start_new_session": True}
+        self.process = subprocess.Popen([str(word) for word in command], **{**defaults, **options})
+        self.pid = self.process.pid
+
+    def close(self):
+        try:
+            os.killpg(self.pid, signal.SIGKILL)
+        except ProcessLookupError:
+            return
+        finally:
+            self.process.__exit__(None, None, None)
+
+
+class Target(Child):
+    """A program that calls its own functions when asked: see targets/remote.py."""
+
+    def wait_until_ready(self):
+        assert self.process.stdout.readline() == "ready\n"
+        return self
+
+    def send(self, function, *arguments):
+        print(json.dumps([function, *arguments]), file=self.process.stdin, flush=True)
+
+    def receive(self):
+        line = self.process.stdout.readline()
+        assert line, f"the target died with status {self.process.wait()}"
+        return json.loads(line)
+
+    def call(self, function, *arguments):
+        self.send(function, *arguments)
+        return self.receive()
+
+
+class Tracer(Child):
+    def __init__(self, command, capture, **options):
+        super().__init__(command, stderr=subprocess.PIPE, **options)
+        self.capture = capture
+
+    def wait_for_message(self, start="torchtrace: tracing"):
+        seen = ""
+        while not (line := self.process.stderr.readline()).startswith(start):
+            assert line, f"torchtrace ended early: {seen}"
+            seen += line
+        return line
+
+    def finish(self, status=0):
+        output, self.errors = self.process.communicate()
+        assert self.process.returncode == status, self.errors
+        return output
+
+    def stop(self, with_signal=signal.SIGINT):
+        self.process.send_signal(with_signal)
+        return self.finish()
+
+    def report(self):
+        return json.loads(self.stop())
+
+
+class Torchtrace:
+    def __init__(self, binary, folder, adopt):
+        self.binary = binary
+        self.folder = folder
+        self.adopt = adopt
+        self.captures = 0
+
+    def run(self, *arguments, prefix=(), status=0, **options):
+        command = [str(word) for word in (*prefix, self.binary, *arguments)]
+        defaults = {
+            "capture_output": True,
+            "text": True,
+            "cwd": self.folder,
+            "env": TARGET_ENVIRONMENT,
+        }
+        result = subprocess.run(command, **{**defaults, **options}, check=False)
+        assert result.returncode == status, result.stderr
+        return result
+
+    def start(self, *arguments, prefix=(), **options):
+        self.captures += 1
+        capture = self.folder / f"{self.captures}.ttrace"
+        command = [*prefix, self.binary, "-o", capture, *arguments]
+        return self.adopt(Tracer(command, capture, **options))
+
+    def attach(self, target, *arguments, **options):
+        tracer = self.start("-p", target.pid, "--exact", "--json", *arguments, **options)
+        tracer.wait_for_message()
+        return tracer
+
+    def trace(self, target, function, *arguments):
+        """Traces one call in an otherwise idle target. Returns its result and the report."""
+        tracer = self.attach(target)
+        result = target.call(function, *arguments)
+        return result, tracer.report()
+
+    def report(self, capture, *arguments):
+        return json.loads(self.run("report", capture, "--json", *arguments).stdout)

@@ -1,0 +1,136 @@
+"""Each thing that can stand in the way has a cause and a remedy, in a recording and in doctor."""
+
+import ctypes
+import errno
+import json
+import struct
+
+import pytest
+
+from harness import NOBODY, Child
+
+
+def assert_explained(result, cause, remedy):
+    *_, error, advice = result.stderr.splitlines()
+    assert error.startswith("torchtrace: error: ")
+    assert cause in error
+    assert remedy in advice
+    assert result.stdout == ""
+
+
+def after_mounting(script):
+    """Changes what the kernel appears to have, in a private mount namespace."""
+    return {"prefix": ["unshare", "--mount", "sh", "-c", f'{script} && exec "$@"', "sh"]}
+
+
+def lockdown(modes):
+    folder = "/sys/kernel/security"
+    return after_mounting(f"mount -t tmpfs tmpfs {folder} && echo '{modes}' > {folder}/lockdown")
+
+
+def bpf_fails_with(error):
+    def install_seccomp_filter():
+        load_number, jump_if_equal, answer, bpf = 0x20, 0x15, 0x06, 321
+        instructions = [
+            (load_number, 0, 0, 0),
+            (jump_if_equal, 0, 1, bpf),
+            (answer, 0, 0, 0x00050000 | error),
+            (answer, 0, 0, 0x7FFF0000),
+        ]
+        code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *i) for i in instructions))
+        program = struct.pack("HP", len(instructions), ctypes.addressof(code))
+        set_seccomp, filter_mode = 22, 2
+        assert ctypes.CDLL(None).prctl(set_seccomp, filter_mode, program) == 0
+
+    return {"preexec_fn": install_seccomp_filter}
+
+
+OBSTACLES = {
+    "not root": ({"user": NOBODY}, "sudo"),
+    "no BPF system call": (bpf_fails_with(errno.ENOSYS), "CONFIG_BPF_SYSCALL"),
+    "BPF system call is forbidden": (bpf_fails_with(errno.EPERM), "seccomp"),
+    "no uprobes": (
+        after_mounting("mount -t tmpfs x /sys/bus/event_source"),
+        "CONFIG_UPROBE_EVENTS",
+    ),
+    "no BTF": (after_mounting("mount -t tmpfs x /sys/kernel/btf"), "CONFIG_DEBUG_INFO_BTF"),
+    "lockdown": (lockdown("none integrity [confidentiality]"), "lockdown=integrity"),
+    "CAP_BPF, CAP_PERFMON missing": (
+        {"prefix": ["setpriv", "--bounding-set=-bpf,-perfmon,-sys_admin"]},
+        "container",
+    ),
+    "user namespace": ({"prefix": ["unshare", "--map-root-user"]}, "on the host"),
+}
+
+
+@pytest.mark.parametrize("cause", OBSTACLES)
+def test_an_unfit_machine(torchtrace, sleeper, cause):
+    options, remedy = OBSTACLES[cause]
+    assert_explained(torchtrace.run("-p", sleeper.pid, status=1, **options), cause, remedy)
+    doctor = torchtrace.run("doctor", status=1, **options).stdout
+    assert cause in doctor
+    assert remedy in doctor
+    assert list(torchtrace.folder.iterdir()) == []
+
+
+def test_a_fit_machine(torchtrace):
+    doctor = torchtrace.run("doctor", "--json", **lockdown("none [integrity] confidentiality"))
+    checks = {check["name"]: check["ok"] for check in json.loads(doctor.stdout)["checks"]}
+    assert checks["probes"]
+    assert all(checks.values())
+
+
+def test_no_such_process(torchtrace):
+    unused = 2**22 + 1  # Above the kernel's largest PID.
+    assert_explained(torchtrace.run("-p", unused, status=1), f"no such process: {unused}", "pgrep")
+    assert "no such process" in torchtrace.run("doctor", "-p", unused, status=1).stdout
+
+
+def test_no_libtorch_leaves_an_older_capture_alone(torchtrace, sleeper):
+    (torchtrace.folder / "old").write_text("precious")
+    result = torchtrace.run("-p", sleeper.pid, "-o", "old", status=1)
+    assert_explained(result, "no libtorch", "PID of a PyTorch job")
+    assert "tracing" not in result.stderr
+    assert [path.read_text() for path in torchtrace.folder.iterdir()] == ["precious"]
+    assert "no libtorch" in torchtrace.run("doctor", "-p", sleeper.pid, status=1).stdout
+
+
+def test_a_python_that_never_imports_torch(torchtrace, adopt, python):
+    target = adopt(Child([python, "-c", "print(flush=True); input()"]))
+    target.process.stdout.readline()
+    result = torchtrace.run("-p", target.pid, "-d", "200ms", status=1)
+    assert_explained(result, "no libtorch", "--wait")
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [
+        ("missing/file", "No such file or directory"),
+        (".", "Is a directory"),
+        ("/proc/capture", "cannot write /proc/capture"),
+        ("/dev/full", "No space left on device"),
+        ("link", "symbolic link"),
+    ],
+)
+def test_an_unwritable_output_stops_the_command_from_running(torchtrace, output, cause):
+    (torchtrace.folder / "link").symlink_to("elsewhere")
+    assert_explained(torchtrace.run("-o", output, "--", "touch", "ran", status=1), cause, "-o")
+    assert [path.name for path in torchtrace.folder.iterdir()] == ["link"]
+
+
+def test_no_such_command(torchtrace):
+    assert_explained(torchtrace.run("--", "no-such-program", status=1), "cannot run", "full path")
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"), [(None, "No such file"), ("", "empty"), ("{}" * 20, "not a torchtrace")]
+)
+def test_report_of_something_else(torchtrace, contents, cause):
+    if contents is not None:
+        (torchtrace.folder / "file").write_text(contents)
+    assert_explained(torchtrace.run("report", "file", status=1), cause, "Give the")
+
+
+def test_wrong_usage_has_its_own_status(torchtrace):
+    assert_explained(torchtrace.run(status=2), "nothing to trace", "-p PID")
+    assert_explained(torchtrace.run("-p", "1", "-d", "soon", status=2), "'soon'", "500ms")

@@ -1,0 +1,33 @@
+# Functions for the scripts beside this file, which source it.
+# shellcheck shell=bash
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+step() { printf '\n== %s\n' "$*" >&2; }
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    echo "This needs root, and sudo is not installed. Run it as root." >&2
+    return 1
+  fi
+}
+
+# make_venv FOLDER PIP_ARGUMENT...
+make_venv() {
+  local folder=$1
+  shift
+  step "Installing Python packages in $folder"
+  [[ -x $folder/bin/pip ]] || python3 -m venv "$folder"
+  "$folder/bin/pip" install --quiet "$@"
+}
+
+# build CMAKE_ARGUMENT...
+build() {
+  step "Building"
+  cmake -S . -B build "$@"
+  cmake --build build --parallel "$(nproc)"
+}

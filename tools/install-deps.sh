@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Installs the Debian or Ubuntu packages that build and test torchtrace. --lint adds the linters.
+set -euo pipefail
+source "$(dirname "$0")/common.sh"
+
+packages=(
+  clang cmake g++ make pkg-config
+  libabsl-dev libbpf-dev libcapstone-dev libcli11-dev libelf-dev libfmt-dev libprotozero-dev
+  libutf8proc-dev libzstd-dev rapidjson-dev zlib1g-dev
+  ca-certificates libgmock-dev libgtest-dev python3 python3-venv
+)
+case "${1-}" in
+  "") ;;
+  --lint) packages+=(clang-format clang-tidy git shellcheck) ;;
+  *) echo "usage: $0 [--lint]" >&2 && exit 2 ;;
+esac
+
+if ! command -v apt-get >/dev/null; then
+  echo "This script needs apt. Install the equivalents of: bpftool ${packages[*]}" >&2
+  exit 1
+fi
+
+# Ubuntu ships bpftool with the kernel's tools.
+if grep -Eq '^ID(_LIKE)?=.*ubuntu' /etc/os-release; then
+  packages+=(linux-tools-generic)
+else
+  packages+=(bpftool)
+fi
+
+missing=()
+for package in "${packages[@]}"; do
+  state=$(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null || true)
+  [[ $state == installed* ]] || missing+=("$package")
+done
+((${#missing[@]} > 0)) || exit 0
+
+step "Installing ${missing[*]}"
+as_root apt-get update --quiet
+as_root env DEBIAN_FRONTEND=noninteractive \
+  apt-get install --yes --quiet --no-install-recommends "${missing[@]}"

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Installs what the tests need, builds, and runs them all. Arguments go to pytest.
+set -euo pipefail
+source "$(dirname "$0")/common.sh"
+
+tools/install-deps.sh
+make_venv .venv -r tools/requirements-dev.txt
+build -DBUILD_TESTING=ON
+
+step "Unit tests"
+ctest --test-dir build --output-on-failure --no-tests=error
+
+step "End-to-end tests, which load BPF and so run as root"
+as_root env CI="${CI-}" PYTHONDONTWRITEBYTECODE=1 .venv/bin/pytest -p no:cacheprovider "$@"
