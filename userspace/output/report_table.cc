@@ -105,9 +105,9 @@ Lines Totals(const Report& report) {
   // Rounded down, so that only a whole recording reads 100%.
   const double shown_coverage = std::floor(coverage.TracedShare() * 1e4) / 1e4;
   lines.push_back(fmt::format(
-      "Lost events: {}. Coverage: {}. Estimated overhead: {:.0f}%, included in the times",
+      "Lost events: {}. Coverage: {}. Overhead, included in the times: at least {:.0f}%",
       FormatCount(coverage.lost_events), FormatPercent(shown_coverage, 1),
-      100 * coverage.overhead));
+      std::floor(100 * coverage.overhead)));
   if (report.estimated) lines.emplace_back("Counts, times and bytes are estimates.");
   if (coverage.lost_events > 0) {
     lines.emplace_back(
