@@ -7,7 +7,7 @@ import struct
 
 import pytest
 
-from harness import NOBODY, Child
+from harness import NOBODY, Child, Target, counts
 
 
 def assert_explained(result, cause, remedy):
@@ -134,3 +134,17 @@ def test_report_of_something_else(torchtrace, contents, cause):
 def test_wrong_usage_has_its_own_status(torchtrace):
     assert_explained(torchtrace.run(status=2), "nothing to trace", "-p PID")
     assert_explained(torchtrace.run("-p", "1", "-d", "soon", status=2), "'soon'", "500ms")
+
+
+def test_the_least_capabilities_and_a_library_they_cannot_open(torchtrace, adopt, stand_in):
+    def with_only(capabilities):
+        grants = [f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}"]
+        return ["setpriv", f"--reuid={NOBODY}", *grants]
+
+    target = adopt(Target([stand_in])).wait_until_ready()  # It lies in a folder private to root.
+    least = "+bpf,+perfmon,+sys_ptrace"
+    refused = torchtrace.run("-p", target.pid, prefix=with_only(least), status=1)
+    assert_explained(refused, "Permission denied", "CAP_DAC_READ_SEARCH")
+    tracer = torchtrace.attach(target, prefix=with_only(f"{least},+dac_read_search"))
+    target.call("fill", 2)
+    assert counts(tracer.report()) == {"aten::fill_": 2}

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from pathlib import Path
 
 from harness import counts, status_field, wait_until
 
@@ -68,3 +69,26 @@ def test_a_held_command_can_be_stopped_and_continued(torchtrace):
     print("carried on", file=tracer.process.stdin, flush=True)
     os.kill(pid, signal.SIGCONT)
     assert tracer.finish() == "carried on\n"
+
+
+def test_a_checkpoint_signal_is_passed_on_and_ends_nothing(torchtrace):
+    script = "trap 'echo saved' USR1; echo; read line; read line; exit 0"
+    tracer = torchtrace.start("--", "sh", "-c", script)
+    tracer.process.stdout.readline()
+    tracer.process.send_signal(signal.SIGUSR1)
+    assert tracer.process.stdout.readline() == "saved\n"
+    tracer.finish()
+    assert "no longer tracing" not in tracer.errors
+
+
+def test_no_pause_uses_no_ptrace(torchtrace):
+    result = torchtrace.run("--no-pause", "--", "grep", "TracerPid", "/proc/self/status")
+    assert result.stdout.split() == ["TracerPid:", "0"]
+
+
+def test_processes_left_running_are_named(torchtrace):
+    tracer = torchtrace.start("--", "sh", "-c", "sh -c 'sleep 600; :' & echo $!; read line")
+    left = int(tracer.process.stdout.readline())
+    wait_until(lambda: Path(f"/proc/{left}/task/{left}/children").read_text())
+    print(file=tracer.process.stdin, flush=True)
+    assert str(left) in tracer.wait_for_message("torchtrace: the command left")

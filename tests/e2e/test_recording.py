@@ -131,3 +131,26 @@ def test_a_full_disk_ends_the_recording_with_its_table(torchtrace, start_target)
 def test_a_command_runs_as_the_user_who_ran_sudo(torchtrace):
     result = torchtrace.run("--", "sh", "-c", "id -u; id -G; echo $USER", env=AS_IF_SUDO)
     assert result.stdout.split() == [str(NOBODY), str(NOBODY), "nobody"]
+
+
+def test_forks_too_brief_to_probe_count_against_coverage(torchtrace, target):
+    _, report = torchtrace.trace(target, "fork_briefly", 10)
+    missed = [process for process in report["processes"] if process["traced_ns"] == 0]
+    assert len(report["processes"]) == 11
+    assert report["coverage"] < 1
+    assert report["warnings"][0].startswith(f"{len(missed)} forked process")
+
+
+def test_a_named_process_with_no_libtorch_is_mentioned(torchtrace, target, sleeper):
+    report = torchtrace.attach(target, "-p", sleeper.pid).report()
+    assert report["warnings"] == [f"PID {sleeper.pid} had no libtorch when the recording began."]
+
+
+def test_a_stalled_reader_ends_the_recording(torchtrace, start_target):
+    target = start_target("model.py", "decode")
+    target.send("run", 10**6)
+    os.mkfifo(torchtrace.folder / "fifo")
+    with open(os.open(torchtrace.folder / "fifo", os.O_RDONLY | os.O_NONBLOCK)):
+        result = torchtrace.run("-p", target.pid, "-o", "fifo", status=1)
+    assert "reader has stalled" in result.stderr
+    assert "aten::addmm" in result.stdout

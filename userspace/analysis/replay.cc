@@ -29,6 +29,14 @@ void Replay::Consume(const Record& record) {
 
 Coverage Replay::coverage() const {
   Coverage coverage = coverage_;
+  const double in_probes =
+      static_cast<double>(most_hits_on_a_thread_) * static_cast<double>(coverage.info.probe_cost);
+  coverage.overhead = Slowdown(in_probes, static_cast<double>(longest_traced_));
+  if (coverage.missed_processes > 0) {
+    coverage.warnings.insert(
+        FormatCountOf(coverage.missed_processes, "forked process", "forked processes") +
+        " ended or called exec before probes were in. Any ops there are missing.");
+  }
   for (const auto& [id, summary] : summaries_) coverage.processes.push_back(summary);
   return coverage;
 }
@@ -59,10 +67,8 @@ void Replay::On(const ProcessEnd& end) {
   const TimeSplit& split = process.clock.split();
   coverage_.time += split;
   coverage_.duration = std::max(coverage_.duration, end.time - first_start_);
-  const double in_probes = static_cast<double>(process.most_hits_on_a_thread) *
-                           static_cast<double>(coverage_.info.probe_cost);
-  coverage_.overhead =
-      std::max(coverage_.overhead, Slowdown(in_probes, static_cast<double>(split.traced)));
+  longest_traced_ = std::max(longest_traced_, split.traced);
+  if (!process.ever_traced) ++coverage_.missed_processes;
   if (const auto summary = summaries_.find(end.process); summary != summaries_.end()) {
     summary->second.time += split;
   }
@@ -75,8 +81,7 @@ void Replay::On(const ThreadEnd& end) {
   Thread& thread = found->second;
   if (thread.calls.in_op()) thread.process.clock.ThreadLeftOps(end.time);
   thread.calls.Cut(end.time, end.time);
-  thread.process.most_hits_on_a_thread =
-      std::max(thread.process.most_hits_on_a_thread, thread.hits);
+  most_hits_on_a_thread_ = std::max(most_hits_on_a_thread_, thread.hits);
   threads_.erase(found);
 }
 
@@ -84,6 +89,7 @@ void Replay::On(const SourceChange& change) {
   const auto process = processes_.find(change.process);
   if (process == processes_.end() || change.source != Source::kOps) return;
   process->second.clock.SetTracing(change.time, change.on);
+  process->second.ever_traced |= change.on;
   for (auto& [id, thread] : threads_) {
     if (id.process == change.process) thread.calls.Cut(change.time, change.time);
   }

@@ -29,6 +29,7 @@ struct Coverage {
   Nanos duration = 0;  // From the first process's start to the last one's end.
   TimeSplit time;      // Summed over the processes.
   uint64_t process_count = 0;
+  uint64_t missed_processes = 0;
   std::vector<ProcessSummary> processes;  // The first kMaxListedProcesses.
   uint64_t lost_events = 0;
   uint64_t unsized_frees = 0;
@@ -55,7 +56,7 @@ class Replay final : public RecordSink {
   struct Process {
     ProcessStart start;
     ProcessClock clock;
-    uint64_t most_hits_on_a_thread = 0;
+    bool ever_traced = false;
   };
   struct Thread {
     Process& process;
@@ -87,6 +88,8 @@ class Replay final : public RecordSink {
   NameTable names_;
   Coverage coverage_;
   Nanos first_start_ = -1;
+  Nanos longest_traced_ = 0;
+  uint64_t most_hits_on_a_thread_ = 0;
   std::map<ProcessId, Process> processes_;
   std::map<ProcessId, ProcessSummary> summaries_;
   absl::node_hash_map<ThreadId, Thread> threads_;

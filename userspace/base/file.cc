@@ -8,6 +8,14 @@
 #include <cerrno>
 
 namespace torchtrace {
+namespace {
+
+int Poll(int fd, short events, int timeout_ms) {
+  pollfd watched{.fd = fd, .events = events};
+  return poll(&watched, 1, timeout_ms);
+}
+
+}  // namespace
 
 void UniqueFd::Close() {
   if (valid()) close(std::exchange(fd_, -1));
@@ -42,24 +50,22 @@ absl::StatusOr<std::string> ReadFile(const std::string& path, size_t limit) {
   return contents;
 }
 
-absl::Status WriteAll(int fd, std::string_view data) {
+absl::Status WriteAll(int fd, std::string_view data, int patience_ms) {
   while (!data.empty()) {
     const ssize_t written = write(fd, data.data(), data.size());
     if (written >= 0) {
       data.remove_prefix(static_cast<size_t>(written));
-    } else if (errno == EAGAIN) {  // A process that shares the descriptor made it non-blocking.
-      pollfd writable{.fd = fd, .events = POLLOUT, .revents = 0};
-      poll(&writable, 1, -1);
-    } else if (errno != EINTR) {
+    } else if (errno != EAGAIN && errno != EINTR) {
       return SystemError(errno, "cannot write");
+    } else if (Poll(fd, POLLOUT, patience_ms) == 0) {
+      return Problem(absl::StatusCode::kDeadlineExceeded, "cannot write: its reader has stalled",
+                     "Use -o to write to a file.");
     }
   }
   return absl::OkStatus();
 }
 
-bool IsReadableNow(int fd) {
-  pollfd readable{.fd = fd, .events = POLLIN, .revents = 0};
-  return poll(&readable, 1, 0) > 0;
-}
+bool IsReadableNow(int fd) { return Poll(fd, POLLIN, 0) > 0; }
+bool IsWritableNow(int fd) { return Poll(fd, POLLOUT, 0) > 0; }
 
 }  // namespace torchtrace

@@ -38,8 +38,10 @@ absl::Status ReadUpTo(int fd, size_t count, std::string& buffer);
 // The first `limit` bytes of a file.
 absl::StatusOr<std::string> ReadFile(const std::string& path, size_t limit = size_t{1} << 20);
 
-absl::Status WriteAll(int fd, std::string_view data);
+// Gives up if a non-blocking `fd` takes nothing for `patience_ms`. -1 waits for ever.
+absl::Status WriteAll(int fd, std::string_view data, int patience_ms = -1);
 
 bool IsReadableNow(int fd);
+bool IsWritableNow(int fd);
 
 }  // namespace torchtrace

@@ -40,7 +40,9 @@ void CaptureWriter::Flush() {
 }
 
 void CaptureWriter::Write(const absl::StatusOr<std::string>& bytes) {
-  if (status_.ok()) status_ = bytes.ok() ? WriteAll(fd_, *bytes) : bytes.status();
+  // While this waits, the probes stay in and nothing drains them.
+  constexpr int kPatienceMs = 2000;
+  if (status_.ok()) status_ = bytes.ok() ? WriteAll(fd_, *bytes, kPatienceMs) : bytes.status();
   if (status_.ok()) bytes_written_ += bytes->size();
 }
 

@@ -108,8 +108,8 @@ class Parser {
                         Parse parse, const std::string& help) {
     const auto store = [this, &target, parse, names](const std::string& text) {
       auto value = parse(text);
-      if (value.ok()) target = *std::move(value);
       bad_value_.Update(Explain(value.status(), names.substr(names.rfind(',') + 1)));
+      if (value.ok()) target = *std::move(value);
     };
     return app.add_option_function<std::string>(names, store, help)->type_name(type);
   }
@@ -134,6 +134,8 @@ class Parser {
     app_.add_flag("--exact")->description("Every op and tensor, whatever it costs (the only mode)");
     AddValue(app_, "--wait", "TIME", record_.wait, ParseDuration,
              "How long to wait for libtorch to be loaded. With -p, the default is -d, or else 5s");
+    app_.add_flag("--no-pause", record_.no_pause,
+                  "Use no ptrace on COMMAND. Its first ops may be missed");
     AddReportOptions(app_, record_.report);
   }
 

@@ -30,6 +30,7 @@ struct RecordCommand {
   std::vector<std::string> command;
   std::optional<Nanos> duration;
   std::optional<Nanos> wait;
+  bool no_pause = false;
   std::string output;
   ReportOptions report;
 };

@@ -59,7 +59,8 @@ void SayError(const absl::Status& error) {
 }
 
 void ShowStatus(std::string_view status) {
-  if (!CanShowStatus()) return;
+  // A terminal that is paused with Ctrl-S must not pause the recording.
+  if (!CanShowStatus() || !IsWritableNow(STDERR_FILENO)) return;
   status_shown = true;
   // A line that wrapped could not be erased.
   const size_t width = TerminalWidth(STDERR_FILENO).value_or(80) - 1;

@@ -105,7 +105,12 @@ absl::StatusOr<int> FinishCommand(Recorder& recorder, const LaunchedCommand& lau
                                   const absl::Status& outcome) {
   TT_RETURN_IF_ERROR(launched.StartupError());
   if (!outcome.ok()) SayError(outcome);
-  if (!recorder.has_result()) Say("the command loaded no libtorch, so there is nothing to report");
+  if (!recorder.has_result())
+    Say("no libtorch was loaded before the recording ended, so there is nothing to report");
+  if (!recorder.survivors().empty()) {
+    Say(fmt::format("the command left processes running. To trace them: torchtrace -p {}",
+                    fmt::join(recorder.survivors(), ",")));
+  }
   if (recorder.command_is_running()) Say("no longer tracing; waiting for the command to end");
   const int status = recorder.WaitForCommand();
   return status == kExitDone && !outcome.ok() ? kExitFailed : status;
@@ -120,7 +125,7 @@ absl::StatusOr<int> Run(const RecordCommand& command) {
   if (command.pids.empty()) {
     TT_ASSIGN_OR_RETURN(launched, LaunchedCommand::Fork(command.command, InvokingUser()));
   }
-  TT_ASSIGN_OR_RETURN(Signals signals, Signals::Capture());
+  TT_ASSIGN_OR_RETURN(Signals signals, Signals::Capture(launched.has_value()));
 
   const pid_t pid = launched ? launched->pid() : command.pids.front();
   const std::string path = command.output.empty() ? DefaultCapturePath(pid) : command.output;
@@ -130,7 +135,8 @@ absl::StatusOr<int> Run(const RecordCommand& command) {
   TT_RETURN_IF_ERROR(session.FileStatus());
 
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Recorder> recorder, Recorder::Create(session, signals));
-  TT_RETURN_IF_ERROR(launched ? recorder->Launch(*launched) : recorder->Attach(command.pids));
+  TT_RETURN_IF_ERROR(launched ? recorder->Launch(*launched, !command.no_pause)
+                              : recorder->Attach(command.pids));
   absl::Status outcome = recorder->Run(limits, session);
   if (recorder->has_result()) outcome = session.Conclude(outcome);
   if (launched) return FinishCommand(*recorder, *launched, outcome);

@@ -8,7 +8,7 @@ namespace torchtrace {
 namespace {
 
 // Bounds the tracer's memory. A block beyond these is freed with no size, which is reported.
-constexpr size_t kMaxTrackedBlocks = 1'500'000;
+constexpr size_t kMaxTrackedBlocks = 1'000'000;
 
 }  // namespace
 
@@ -120,8 +120,11 @@ void EventTranslator::OnAlloc(const Origin& origin, uint64_t address, uint64_t b
 }
 
 void EventTranslator::OnFree(const Origin& origin, uint64_t address) {
-  const auto block = origin.process.block_sizes.extract(address);
+  auto& sizes = origin.process.block_sizes;
+  const auto block = sizes.extract(address);
   if (block) --tracked_blocks_;
+  // A hash map never gives memory back by itself.
+  if (sizes.capacity() > 4096 && sizes.size() < sizes.capacity() / 8) sizes.rehash(0);
   sink_.Consume(TensorFree{origin.time, origin.id, address, block ? block.mapped() : 0});
 }
 

@@ -17,9 +17,6 @@ constexpr Nanos kSettlingTime = 30 * kMillisecond;
 // recorder from its signals and its deadline.
 constexpr Nanos kScanningTime = 50 * kMillisecond;
 
-constexpr std::string_view kMissedForkNotice =
-    "A forked process was gone before probes were in it. Any ops that it ran are missing.";
-
 }  // namespace
 
 absl::Status Job::Adopt(const std::vector<pid_t>& roots) {
@@ -34,7 +31,21 @@ absl::Status Job::Adopt(const std::vector<pid_t>& roots) {
     if (member.is_root) TT_RETURN_IF_ERROR(scanned);
     Warn(member, scanned);
   }
+  if (roots.size() > 1) WarnOfIdleRoots();
   return absl::OkStatus();
+}
+
+void Job::WarnOfIdleRoots() {
+  for (const auto& [pid, member] : members_) {
+    if (!member.is_root) continue;
+    const std::vector<pid_t> family = WithDescendants({pid});
+    const bool traced = std::any_of(family.begin(), family.end(), [&](pid_t relative) {
+      const auto found = members_.find(relative);
+      return found != members_.end() && found->second.image->traced();
+    });
+    if (!traced)
+      context_.notices.Add(fmt::format("PID {} had no libtorch when the recording began.", pid));
+  }
 }
 
 absl::Status Job::AdoptLaunched(pid_t pid) {
@@ -88,6 +99,9 @@ void Job::TakeLifecycleEvents() {
 void Job::On(const LifecycleEvent& event) {
   if (event.kind == kLifecycleFork || event.kind == kLifecycleVfork) return OnFork(event);
   const auto time = static_cast<Nanos>(event.time);
+  if (const auto gone = gone_forks_.extract(static_cast<pid_t>(event.pid))) {
+    RecordMissedFork(gone.mapped(), time);
+  }
   const auto found = members_.find(static_cast<pid_t>(event.pid));
   if (found == members_.end()) return;
   Member& member = found->second;
@@ -102,6 +116,7 @@ void Job::On(const LifecycleEvent& event) {
   }
   member.image = NewImage();
   member.shares_memory = false;
+  member.command.clear();
   Publish(member);
   ScheduleScan(member, time, kSettlingTime);
 }
@@ -113,21 +128,31 @@ void Job::OnFork(const LifecycleEvent& event) {
   const auto parent = members_.find(static_cast<pid_t>(event.parent));
   const bool has_ops = event.kind == kLifecycleFork && parent != members_.end() &&
                        (parent->second.image->traced() || parent->second.untraced_fork);
+  std::optional<ProcessStart> start;
+  if (has_ops) start = {.time = time, .pid = event.pid, .command = parent->second.command};
   const absl::StatusOr<Member*> added = Add(pid);
   if (!added.ok()) {
-    if (has_ops) context_.notices.Add(std::string(kMissedForkNotice));
+    // Its exit is further on in the ring.
+    if (start) gone_forks_[pid] = *start;
     return;
   }
   Member& member = **added;
   member.shares_memory = event.kind == kLifecycleVfork;
-  member.untraced_fork = has_ops;
+  member.untraced_fork = start;
+  if (start) member.command = start->command;
   ScheduleScan(member, time, has_ops ? 0 : kSettlingTime);
 }
 
+void Job::RecordMissedFork(ProcessStart start, Nanos end) {
+  // With no source ever on, its whole life counts against the coverage.
+  start.process = NewProcessId();
+  context_.sink.Consume(start);
+  context_.sink.Consume(ProcessEnd{end, start.process});
+}
+
 void Job::EndImage(Member& member, Nanos time) {
-  if (member.untraced_fork) context_.notices.Add(std::string(kMissedForkNotice));
+  if (member.untraced_fork) RecordMissedFork(*std::exchange(member.untraced_fork, {}), time);
   member.image->End(time);
-  member.untraced_fork = false;
   member.unwatched_since.reset();
   member.scan_at.reset();
 }
@@ -169,7 +194,8 @@ absl::Status Job::Scan(Member& member) {
   const absl::Status scanned = member.image->Scan(member.process, unwatched_since);
   if (member.image->traced()) {
     ever_traced_ = true;
-    member.untraced_fork = false;
+    member.untraced_fork.reset();
+    if (member.command.empty()) member.command = member.process.Command();
     Publish(member);
   }
   // Attaching takes long enough for events to pile up.
@@ -213,7 +239,7 @@ void Job::End(Nanos time) {
 }
 
 std::unique_ptr<ProbedImage> Job::NewImage() {
-  return std::make_unique<ProbedImage>(context_, static_cast<ProcessId>(++last_process_id_));
+  return std::make_unique<ProbedImage>(context_, NewProcessId());
 }
 
 bool Job::IsOver() const {
@@ -232,6 +258,14 @@ absl::Status Job::Unreadable() const {
   absl::Status first;
   for (const auto& [pid, member] : members_) first.Update(member.image->unreadable());
   return first;
+}
+
+std::vector<pid_t> Job::Survivors() const {
+  std::vector<pid_t> survivors;
+  for (const auto& [pid, member] : members_) {
+    if (member.image->can_gain_code() && !member.process.HasExited()) survivors.push_back(pid);
+  }
+  return survivors;
 }
 
 std::vector<const Process*> Job::TracedProcesses() const {

@@ -41,6 +41,8 @@ class Job {
   // Why a file could not be searched for ops, if one could not.
   absl::Status Unreadable() const;
   std::vector<const Process*> TracedProcesses() const;
+  // Those that still run and could yet load PyTorch, or have.
+  std::vector<pid_t> Survivors() const;
   bool ever_traced() const { return ever_traced_; }
 
  private:
@@ -50,16 +52,20 @@ class Job {
     bool is_root = false;
     bool shares_memory = false;  // With its parent, whose probes must not fire twice.
     bool pauses = false;
-    bool untraced_fork = false;  // It has had libtorch from birth, and has no probes yet.
+    // Set while it has had libtorch from birth and has no probes yet.
+    std::optional<ProcessStart> untraced_fork;
+    std::string command;
     std::optional<Nanos> unwatched_since;
     std::optional<Nanos> scan_at;
   };
 
   absl::StatusOr<Member*> Add(pid_t pid);
   absl::Status FollowDescendants();
+  void WarnOfIdleRoots();
   void TakeLifecycleEvents();
   void On(const LifecycleEvent& event);
   void OnFork(const LifecycleEvent& event);
+  void RecordMissedFork(ProcessStart start, Nanos end);
   void EndImage(Member& member, Nanos time);
   // Makes up for lifecycle events that were never seen.
   void Audit(Nanos now);
@@ -67,10 +73,12 @@ class Job {
   absl::Status Scan(Member& member);
   void Warn(const Member& member, const absl::Status& scanned);
   void Publish(const Member& member) const;
+  ProcessId NewProcessId() { return static_cast<ProcessId>(++last_process_id_); }
   std::unique_ptr<ProbedImage> NewImage();
 
   ProbeContext& context_;
   std::map<pid_t, Member> members_;
+  std::map<pid_t, ProcessStart> gone_forks_;
   uint32_t last_process_id_ = 0;
   uint64_t lost_lifecycle_events_ = 0;
   Nanos last_audit_ = 0;

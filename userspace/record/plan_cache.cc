@@ -15,8 +15,10 @@ absl::StatusOr<NewCode> PlanCache::PlanNewCode(pid_t pid, std::set<FileId>& seen
     // A JIT compiler's mappings are not ELF files, and hold nothing to probe.
     const bool settled = plan.ok() || absl::IsInvalidArgument(plan.status());
     if (settled) seen.insert(mapping.file);
+    // Of several files, the one worth naming is PyTorch's.
+    const bool names_torch = mapping.path.find("libtorch") != std::string::npos;
+    if (!settled && (names_torch || code.unreadable.ok())) code.unreadable = plan.status();
     if (plan.ok()) code.plans.push_back(*std::move(plan));
-    if (!settled) code.unreadable.Update(plan.status());
   }
   return code;
 }

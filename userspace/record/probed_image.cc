@@ -85,6 +85,10 @@ absl::Status ProbedImage::Attach(const ProbePlan& plan, Probe probe, const Proce
 }
 
 void ProbedImage::End(Nanos time) {
+  if (absl::IsPermissionDenied(unreadable_)) {
+    context_.notices.Add(fmt::format("A process may run ops that are not traced: {}. {}",
+                                     CauseOf(unreadable_), RemedyOf(unreadable_)));
+  }
   if (!traced_) return;
   context_.pump.DrainThrough(time);
   context_.pump.translator().Dismiss(id_);

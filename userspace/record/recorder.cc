@@ -58,14 +58,16 @@ absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Create(RecordSink& sink, Sig
 absl::Status Recorder::Attach(const std::vector<pid_t>& pids) {
   roots_ = pids;
   TT_RETURN_IF_ERROR(job_.Adopt(pids));
-  return job_.ever_traced() || job_.CanGainCode() ? absl::OkStatus()
-                                                  : NoLibtorch(roots_, job_.Unreadable());
+  const absl::Status unreadable = job_.Unreadable();
+  const bool worth_waiting = job_.CanGainCode() && !absl::IsPermissionDenied(unreadable);
+  return job_.ever_traced() || worth_waiting ? absl::OkStatus() : NoLibtorch(roots_, unreadable);
 }
 
-absl::Status Recorder::Launch(LaunchedCommand& command) {
+absl::Status Recorder::Launch(LaunchedCommand& command, bool pause) {
   roots_ = {command.pid()};
   TT_RETURN_IF_ERROR(job_.AdoptLaunched(command.pid()));
-  if (const absl::Status seized = holder_.emplace(command.pid()).Seize(); !seized.ok()) {
+  holder_.emplace(command.pid());
+  if (const absl::Status seized = pause ? holder_->Seize() : absl::OkStatus(); !seized.ok()) {
     context_.notices.Add(
         fmt::format("The command could not be paused while probes went in ({}), so its first ops "
                     "may be missing.",
@@ -79,6 +81,7 @@ absl::Status Recorder::Run(const RecordingLimits& limits, RecordingObserver& obs
   if (outcome.ok() && !holder_ && !job_.ever_traced())
     outcome = NoLibtorch(roots_, job_.Unreadable());
   const Nanos end = KernelNow();
+  if (holder_ && !command_is_running()) survivors_ = job_.Survivors();
   job_.End(end);
   ReleaseCommand();
   context_.sink.Consume(CaptureEnd{end});
@@ -118,10 +121,13 @@ absl::Status Recorder::Follow(const RecordingLimits& limits, RecordingObserver& 
 }
 
 bool Recorder::TakeSignals() {
-  const std::optional<StopSignal> stop = signals_.TakeStop();
-  // Whoever signals torchtrace takes it for the command that it stands in front of.
-  if (stop && !stop->from_terminal && command_is_running()) kill(roots_.front(), stop->number);
-  return stop.has_value();
+  bool stop = false;
+  while (const std::optional<Signal> signal = signals_.Take()) {
+    // Whoever signals torchtrace takes it for the command that it stands in front of.
+    if (!signal->from_terminal && command_is_running()) kill(roots_.front(), signal->number);
+    stop |= signal->asks_to_stop;
+  }
+  return stop;
 }
 
 void Recorder::ReleaseCommand() {

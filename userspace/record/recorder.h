@@ -47,7 +47,7 @@ class Recorder {
 
   // Call one of these two.
   absl::Status Attach(const std::vector<pid_t>& pids);
-  absl::Status Launch(LaunchedCommand& command);
+  absl::Status Launch(LaunchedCommand& command, bool pause);
 
   // Until a limit, a signal or the job's end. The sink has its last record when this returns,
   // even with an error, and the probes are on their way out.
@@ -58,6 +58,8 @@ class Recorder {
 
   // After Run: waits for the launched command, passing on signals. Gives its exit status.
   int WaitForCommand();
+  // What the command left running when it ended the recording by exiting.
+  const std::vector<pid_t>& survivors() const { return survivors_; }
   bool command_is_running() const { return holder_ && !holder_->command_status(); }
 
  private:
@@ -76,6 +78,7 @@ class Recorder {
   ProbeContext context_;
   Job job_{context_};
   std::vector<pid_t> roots_;
+  std::vector<pid_t> survivors_;
   std::optional<LoadHolder> holder_;
 };
 

@@ -3,15 +3,25 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <csignal>
 
 namespace torchtrace {
+namespace {
 
-absl::StatusOr<Signals> Signals::Capture() {
+// Schedulers send these to ask for a checkpoint or a stack dump.
+constexpr std::array kCommandSignals = {SIGUSR1, SIGUSR2, SIGQUIT};
+
+}  // namespace
+
+absl::StatusOr<Signals> Signals::Capture(bool for_a_command) {
   sigset_t signals;
   sigemptyset(&signals);
   for (const int number : {SIGINT, SIGTERM, SIGCHLD}) sigaddset(&signals, number);
+  for (const int number : kCommandSignals) {
+    if (for_a_command) sigaddset(&signals, number);
+  }
   struct sigaction hangup {};
   sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // nohup means what it says.
@@ -25,10 +35,13 @@ absl::StatusOr<Signals> Signals::Capture() {
   return Signals(std::move(fd));
 }
 
-std::optional<StopSignal> Signals::TakeStop() {
+std::optional<Signal> Signals::Take() {
   for (signalfd_siginfo info{}; read(fd_.get(), &info, sizeof info) == sizeof info;) {
     if (info.ssi_signo == SIGCHLD) continue;
-    return StopSignal{static_cast<int>(info.ssi_signo), info.ssi_code == SI_KERNEL};
+    const auto number = static_cast<int>(info.ssi_signo);
+    return Signal{.number = number,
+                  .asks_to_stop = number == SIGINT || number == SIGTERM || number == SIGHUP,
+                  .from_terminal = info.ssi_code == SI_KERNEL};
   }
   return std::nullopt;
 }

@@ -8,21 +8,23 @@
 
 namespace torchtrace {
 
-struct StopSignal {
+struct Signal {
   int number = 0;
+  bool asks_to_stop = false;
   // A terminal signals its whole foreground group, so a launched command has had this one too.
   bool from_terminal = false;
 };
 
 class Signals {
  public:
-  // For the rest of the process's life. Call it before starting any thread.
-  static absl::StatusOr<Signals> Capture();
+  // For the rest of the process's life. Call it before starting any thread. For a command, it also
+  // takes the signals that mean something only to that.
+  static absl::StatusOr<Signals> Capture(bool for_a_command);
 
   int fd() const { return fd_.get(); }
 
-  // Empties the descriptor of SIGCHLD, up to the first signal that asks to stop.
-  std::optional<StopSignal> TakeStop();
+  // The next signal other than SIGCHLD, if one is waiting.
+  std::optional<Signal> Take();
 
  private:
   explicit Signals(UniqueFd fd) : fd_(std::move(fd)) {}

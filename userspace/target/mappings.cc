@@ -11,6 +11,7 @@
 #include <filesystem>
 
 #include "absl/strings/str_split.h"
+#include "target/process.h"
 
 namespace torchtrace {
 namespace {
@@ -51,10 +52,18 @@ absl::StatusOr<std::vector<Mapping>> ReadMappings(pid_t pid) {
                    "Run torchtrace with sudo. In a container, add the SYS_PTRACE capability.");
   }
   if (!maps.ok()) return maps.status();
+  if (maps->empty() && ListIds(fmt::format("/proc/{}/task", pid)).size() > 1) {
+    return Problem(absl::StatusCode::kFailedPrecondition,
+                   fmt::format("the main thread of process {} has exited", pid),
+                   "The kernel finds a process for uprobes by its main thread, so this one cannot "
+                   "be traced. Have the main thread wait for the others.");
+  }
   return ParseMappings(*maps);
 }
 
-absl::StatusOr<UniqueFd> OpenMappedFile(pid_t pid, const Mapping& mapping) {
+namespace {
+
+absl::StatusOr<UniqueFd> OpenThroughProc(pid_t pid, const Mapping& mapping) {
   // O_PATH first, since opening a device or a FIFO could have effects or block.
   const std::string link =
       fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, mapping.start, mapping.end);
@@ -76,6 +85,15 @@ absl::StatusOr<UniqueFd> OpenMappedFile(pid_t pid, const Mapping& mapping) {
     return Problem(absl::StatusCode::kInvalidArgument, mapping.path + " is not a regular file");
   }
   return OpenForReading(fmt::format("/proc/self/fd/{}", handle.get()));
+}
+
+}  // namespace
+
+absl::StatusOr<UniqueFd> OpenMappedFile(pid_t pid, const Mapping& mapping) {
+  absl::StatusOr<UniqueFd> file = OpenThroughProc(pid, mapping);
+  if (!absl::IsPermissionDenied(file.status())) return file;
+  return SystemError(EACCES, "cannot open " + mapping.path,
+                     "Run torchtrace with sudo, or give it CAP_DAC_READ_SEARCH too.");
 }
 
 bool IsMainExecutable(pid_t pid, const Mapping& mapping) {

@@ -125,6 +125,13 @@ def declared_op_names():
     return sorted({name for h in headers for name in re.findall(r'"(aten::\w+)"', h.read_text())})
 
 
+def fork_briefly(children):
+    for _ in range(children):
+        if (child := os.fork()) == 0:
+            os._exit(0)
+        os.waitpid(child, 0)
+
+
 def pid():
     return os.getpid()
 
