@@ -1,3 +1,4 @@
 torchtrace_add_layer(analysis
-  SOURCES call_stack.cc process_clock.cc replay.cc report.cc sort_key.cc
-  PUBLIC torchtrace_capture absl::node_hash_map)
+  SOURCES call_stack.cc describe.cc flops.cc process_clock.cc query.cc replay.cc report.cc row_table.cc
+          scope.cc sort_key.cc step.cc step_finder.cc step_series.cc
+  PUBLIC torchtrace_capture absl::function_ref)

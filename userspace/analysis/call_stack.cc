@@ -2,39 +2,21 @@
 
 #include <utility>
 
-#include "base/saturating.h"
-
 namespace torchtrace {
 
-Usage& Usage::operator+=(const Usage& other) {
-  time = SaturatingAdd(time, other.time);
-  allocated_bytes = SaturatingAdd(allocated_bytes, other.allocated_bytes);
-  freed_bytes = SaturatingAdd(freed_bytes, other.freed_bytes);
-  return *this;
-}
-
-Usage Usage::operator*(uint32_t weight) const {
-  return {SaturatingMultiply(time, weight), SaturatingMultiply(allocated_bytes, weight),
-          SaturatingMultiply(freed_bytes, weight)};
-}
-
 CallStack::CallStack(ThreadId thread, Nanos since, CallObserver& observer)
-    : thread_(thread), observer_(observer), now_(since), frames_(1) {
-  ResetRoot(since);
-}
+    : thread_(thread), observer_(observer), now_(since), since_(since), frames_(1) {}
 
-void CallStack::Enter(const OpEnter& enter) {
+void CallStack::Enter(const OpEnter& enter, uint64_t flops) {
   if (frames_.size() > kMaxCallDepth) {
     ++ignored_depth_;
     return;
   }
   Frame& parent = frames_.back();
   ++parent.child_count;
-  if (parent.namesake) observer_.OnCall(*std::exchange(parent.namesake, std::nullopt));
-  Call& call = frames_.emplace_back().call;
-  call.enter = enter;
-  call.enter.time = Advance(enter.time);
-  call.whole = !enter.resumed;
+  if (parent.namesake) observer_.OnCall(*std::exchange(parent.namesake, std::nullopt), callers_);
+  frames_.emplace_back().self.flops = flops;
+  callers_.emplace_back(enter).time = Advance(enter.time);
 }
 
 void CallStack::Exit(const OpExit& exit) {
@@ -47,49 +29,45 @@ void CallStack::Exit(const OpExit& exit) {
 
 void CallStack::ExitOrphan(const OrphanExit& exit) {
   if (in_op()) return;
-  Frame& root = frames_[0];
-  const Nanos since = root.call.enter.time;
-  root.call.enter.name = exit.name;
-  const Call call = Finish(root, Advance(exit.time), Ending::kUnseen);
-  observer_.OnCall(call);
-  // Its own parent may be an orphan too.
-  ResetRoot(since);
-  root.children = call.total;
+  const OpEnter enter{.time = since_, .thread = thread_, .name = exit.name};
+  const Call call = Finish(enter, frames_[0], Advance(exit.time), Ending::kUnseen);
+  observer_.OnCall(call, {});
+  frames_[0] = {.children = call.total};  // Its own parent may be an orphan too.
 }
 
 void CallStack::Cut(Nanos time, Nanos resume) {
   ignored_depth_ = 0;
   while (in_op()) Pop(Advance(time), Ending::kUnseen);
-  observer_.OnOutsideOps(thread_, frames_[0].call.self);
-  ResetRoot(Advance(resume));
+  observer_.OnOutsideOps(thread_, frames_[0].self);
+  frames_[0] = {};
+  since_ = Advance(resume);
 }
 
 void CallStack::Pop(Nanos time, Ending ending) {
-  const Call call = Finish(frames_.back(), time, ending);
+  const Call call = Finish(callers_.back(), frames_.back(), time, ending);
   frames_.pop_back();
+  callers_.pop_back();
   Frame& parent = frames_.back();
   parent.children += call.total;
-  if (in_op() && parent.child_count == 1 && parent.call.enter.name == call.enter.name) {
+  if (in_op() && parent.child_count == 1 && callers_.back().name == call.enter.name) {
     parent.namesake = call;
   } else {
-    observer_.OnCall(call);
+    observer_.OnCall(call, callers_);
   }
 }
 
-Call CallStack::Finish(Frame& frame, Nanos time, Ending ending) {
-  Call call = frame.call;
-  call.whole &= ending != Ending::kUnseen;
-  call.threw = ending == Ending::kThrew;
-  call.self.time = time - call.enter.time - frame.children.time;
+Call CallStack::Finish(const OpEnter& enter, const Frame& frame, Nanos time, Ending ending) {
+  Call call{.enter = enter,
+            .self = frame.self,
+            .whole = !enter.resumed && ending != Ending::kUnseen,
+            .ending = ending};
+  call.self.time = time - enter.time - frame.children.time;
+  if (ending == Ending::kThrew) call.self.flops = 0;
   call.total = call.self;
   call.total += frame.children;
+  if (call.self.flops > 0) call.total.flops = call.self.flops;
   if (frame.namesake) call.self += frame.namesake->self;
   return call;
-}
-
-void CallStack::ResetRoot(Nanos time) {
-  frames_[0] = {};
-  frames_[0].call.enter = {.time = time, .thread = thread_};
 }
 
 }  // namespace torchtrace

@@ -6,37 +6,10 @@
 #include <optional>
 #include <vector>
 
+#include "analysis/call.h"
 #include "capture/records.h"
 
 namespace torchtrace {
-
-struct Usage {
-  Nanos time = 0;
-  uint64_t allocated_bytes = 0;
-  uint64_t freed_bytes = 0;
-
-  Usage& operator+=(const Usage& other);
-  Usage operator*(uint32_t weight) const;
-  bool operator==(const Usage&) const = default;
-};
-
-struct Call {
-  OpEnter enter;
-  Usage total;
-  Usage self;
-  // False if its start or its end was not seen. The usage is then that of the part that was.
-  bool whole = true;
-  bool threw = false;
-};
-
-class CallObserver {
- public:
-  virtual ~CallObserver() = default;
-  // Children come before their parent.
-  virtual void OnCall(const Call& call) = 0;
-  // Bytes only: ProcessClock counts the time.
-  virtual void OnOutsideOps(ThreadId thread, const Usage& usage) = 0;
-};
 
 // One thread's calls. As in torch.profiler, an only child with its parent's name merges into it.
 class CallStack {
@@ -44,19 +17,21 @@ class CallStack {
   // `since` is when the thread's ops began to be watched.
   CallStack(ThreadId thread, Nanos since, CallObserver& observer);
 
+  Callers callers() const { return callers_; }
   bool in_op() const { return frames_.size() > 1; }
 
-  void Enter(const OpEnter& enter);
+  // `flops` are the op's own. If it has any, they stand for its children's too.
+  void Enter(const OpEnter& enter, uint64_t flops);
   void Exit(const OpExit& exit);
   void ExitOrphan(const OrphanExit& exit);
-  void Charge(const Usage& bytes) { frames_.back().call.self += bytes; }
+  void Charge(const Usage& bytes) { frames_.back().self += bytes; }
 
   // Watching stopped at `time`: the open calls end there, as partial ones. It resumes at `resume`.
   void Cut(Nanos time, Nanos resume);
 
  private:
   struct Frame {
-    Call call;
+    Usage self;
     Usage children;
     uint32_t child_count = 0;
     std::optional<Call> namesake;  // The first child, held back while it may yet merge.
@@ -64,16 +39,17 @@ class CallStack {
 
   Nanos Advance(Nanos time) { return now_ = std::max(now_, time); }
   void Pop(Nanos time, Ending ending);
-  Call Finish(Frame& frame, Nanos time, Ending ending);
-  void ResetRoot(Nanos time);
+  static Call Finish(const OpEnter& enter, const Frame& frame, Nanos time, Ending ending);
 
   ThreadId thread_;
   CallObserver& observer_;
   Nanos now_;
+  Nanos since_;
   size_t ignored_depth_ = 0;
   // frames_[0] stands for whatever the thread was in when watching began: no op, unless an orphan
   // exit shows otherwise.
   std::vector<Frame> frames_;
+  std::vector<OpEnter> callers_;  // Those of frames_ from 1 on.
 };
 
 }  // namespace torchtrace

@@ -36,7 +36,7 @@ void ProcessClock::ThreadWasInOpsUntil(Nanos time) {
 
 void ProcessClock::Advance(Nanos time) {
   if (time <= now_) return;
-  const Nanos elapsed = time - now_;
+  const Nanos elapsed = steps_ != nullptr ? TimeInSteps(*steps_, now_, time) : time - now_;
   now_ = time;
   (tracing_ ? split_.traced : split_.untraced) += elapsed;
   if (tracing_ && threads_in_ops_ == 0) split_.outside_ops += elapsed;

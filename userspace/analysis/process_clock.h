@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "analysis/step.h"
 #include "base/units.h"
 
 namespace torchtrace {
@@ -17,7 +18,9 @@ struct TimeSplit {
 
 class ProcessClock {
  public:
-  explicit ProcessClock(Nanos start) : now_(start), window_start_(start) {}
+  // Only time within `steps` is counted, if they are given. They must outlive the clock.
+  ProcessClock(Nanos start, const StepList* steps)
+      : steps_(steps), now_(start), window_start_(start) {}
 
   bool tracing() const { return tracing_; }
   Nanos window_start() const { return window_start_; }
@@ -34,6 +37,7 @@ class ProcessClock {
  private:
   void Advance(Nanos time);
 
+  const StepList* steps_;
   TimeSplit split_;
   Nanos now_;
   Nanos window_start_;

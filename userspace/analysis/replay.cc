@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/flops.h"
 #include "base/saturating.h"
 
 namespace torchtrace {
@@ -24,7 +25,47 @@ double Coverage::TracedShare() const {
 }
 
 void Replay::Consume(const Record& record) {
-  std::visit([this](const auto& typed) { this->On(typed); }, record);
+  std::visit(
+      [&](const auto& typed) {
+        if constexpr (kIsDefinition<std::decay_t<decltype(typed)>>) {
+          definitions_.Add(record);
+        } else {
+          this->On(typed);
+        }
+      },
+      record);
+}
+
+void Replay::OnCall(const Call& call, Callers callers) {
+  step_finder_.OnCall(call, callers);
+  const StepList* steps = scope_.StepsOf(call.enter.thread.process);
+  if (steps != nullptr && !IsWithinSteps(*steps, call.enter.time, call.end())) return;
+  if (scope_.label.empty() || IsUnderLabel(call.enter, callers)) observer_.OnCall(call, callers);
+}
+
+void Replay::OnOutsideOps(ThreadId thread, const Usage& usage) {
+  if (scope_.label.empty()) observer_.OnOutsideOps(thread, usage);
+}
+
+bool Replay::IsUnderLabel(const OpEnter& enter, Callers callers) const {
+  const auto is_label = [&](const OpEnter& op) {
+    return definitions_.TextOf(op.name) == scope_.label;
+  };
+  return is_label(enter) || std::any_of(callers.begin(), callers.end(), is_label);
+}
+
+uint64_t Replay::FlopsOf(const OpEnter& enter) {
+  if (enter.inputs == InputsId::kNone) return 0;
+  const auto [entry, is_new] = flops_.try_emplace({enter.name, enter.inputs});
+  if (is_new)
+    entry->second =
+        CountFlops(definitions_.TextOf(enter.name), definitions_.Get(enter.inputs).arguments);
+  return entry->second;
+}
+
+void Replay::On(const CaptureInfo& info) {
+  coverage_.info = info;
+  step_finder_.OnCaptureInfo(info);
 }
 
 Coverage Replay::coverage() const {
@@ -42,9 +83,10 @@ Coverage Replay::coverage() const {
 }
 
 void Replay::On(const ProcessStart& start) {
-  if (!processes_.try_emplace(start.process, Process{start, ProcessClock(start.time)}).second) {
-    return;
-  }
+  const StepList* steps = scope_.StepsOf(start.process);
+  const Process process{start, ProcessClock(start.time, steps), steps};
+  if (!processes_.try_emplace(start.process, process).second) return;
+  observer_.OnProcess(start);
   if (first_start_ < 0 || start.time < first_start_) first_start_ = start.time;
   if (summaries_.contains(start.process)) return;
   ++coverage_.process_count;
@@ -64,10 +106,12 @@ void Replay::On(const ProcessEnd& end) {
   process.clock.SetTracing(end.time, false);
   for (const ThreadId thread : threads) On(ThreadEnd{end.time, thread});
 
+  step_finder_.OnProcessEnd(end.process);
+
   const TimeSplit& split = process.clock.split();
   coverage_.time += split;
   coverage_.duration = std::max(coverage_.duration, end.time - first_start_);
-  longest_traced_ = std::max(longest_traced_, split.traced);
+  longest_traced_ = std::max(longest_traced_, end.time - process.start.time - split.untraced);
   if (!process.ever_traced) ++coverage_.missed_processes;
   if (const auto summary = summaries_.find(end.process); summary != summaries_.end()) {
     summary->second.time += split;
@@ -99,7 +143,8 @@ void Replay::On(const OpEnter& enter) {
   Thread* thread = Hit(enter.thread);
   if (thread == nullptr) return;
   if (!thread->calls.in_op()) thread->process.clock.ThreadEnteredOps(enter.time);
-  thread->calls.Enter(enter);
+  step_finder_.OnEnter(enter, thread->calls.callers());
+  thread->calls.Enter(enter, FlopsOf(enter));
 }
 
 void Replay::On(const OpExit& exit) {
@@ -117,17 +162,26 @@ void Replay::On(const OrphanExit& exit) {
 }
 
 void Replay::On(const TensorAlloc& alloc) {
-  if (Thread* thread = Hit(alloc.thread)) thread->calls.Charge({.allocated_bytes = alloc.bytes});
+  Charge(alloc.thread, alloc.time, {.allocated_bytes = alloc.bytes});
 }
 
 void Replay::On(const TensorFree& free) {
-  if (Thread* thread = Hit(free.thread)) thread->calls.Charge({.freed_bytes = free.bytes});
-  if (free.bytes == 0) ++coverage_.unsized_frees;
+  Charge(free.thread, free.time, {.freed_bytes = free.bytes});
+}
+
+void Replay::Charge(ThreadId id, Nanos time, const Usage& bytes) {
+  Thread* thread = Hit(id);
+  if (thread == nullptr) return;
+  const StepList* steps = thread->process.steps;
+  if (steps != nullptr && !IsWithinSteps(*steps, time, time)) return;
+  thread->calls.Charge(bytes);
+  if (bytes == Usage{}) ++coverage_.unsized_frees;
 }
 
 void Replay::On(const Loss& loss) {
   coverage_.lost_events = SaturatingAdd(coverage_.lost_events, loss.events);
   const Nanos since = loss.time - loss.duration;
+  step_finder_.OnGap();
   for (auto& [id, thread] : threads_) thread.calls.Cut(since, loss.time);
   for (auto& [id, process] : processes_) {
     if (!process.clock.tracing()) continue;
@@ -150,7 +204,7 @@ Replay::Thread* Replay::Hit(ThreadId id) {
   if (found == threads_.end()) {
     const auto process = processes_.find(id.process);
     if (process == processes_.end()) return nullptr;
-    CallStack calls(id, process->second.clock.window_start(), observer_);
+    CallStack calls(id, process->second.clock.window_start(), *this);
     found = threads_.try_emplace(id, Thread{process->second, std::move(calls)}).first;
   }
   ++found->second.hits;

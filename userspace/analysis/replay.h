@@ -9,10 +9,13 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
 #include "analysis/call_stack.h"
 #include "analysis/process_clock.h"
-#include "capture/name_table.h"
+#include "analysis/scope.h"
+#include "analysis/step_finder.h"
+#include "capture/definitions.h"
 #include "capture/records.h"
 
 namespace torchtrace {
@@ -41,13 +44,20 @@ struct Coverage {
 
 inline constexpr size_t kMaxListedProcesses = 4096;
 
-class Replay final : public RecordSink {
+class Replay final : public RecordSink, private CallObserver {
  public:
-  explicit Replay(CallObserver& observer) : observer_(observer) {}
+  // The observer gets only the calls within `scope`.
+  explicit Replay(CallObserver& observer, Scope scope = {}, StepFinderOptions steps = {})
+      : observer_(observer),
+        scope_(std::move(scope)),
+        step_finder_(definitions_, std::move(steps)) {}
 
   void Consume(const Record& record) override;
 
-  const NameTable& names() const { return names_; }
+  const Definitions& definitions() const { return definitions_; }
+  const Scope& scope() const { return scope_; }
+  // It sees every call, whatever the scope.
+  const StepFinder& step_finder() const { return step_finder_; }
 
   // Complete once CaptureEnd, or the FileGap that stands for it, has been consumed.
   Coverage coverage() const;
@@ -56,6 +66,7 @@ class Replay final : public RecordSink {
   struct Process {
     ProcessStart start;
     ProcessClock clock;
+    const StepList* steps = nullptr;
     bool ever_traced = false;
   };
   struct Thread {
@@ -64,8 +75,11 @@ class Replay final : public RecordSink {
     uint64_t hits = 0;
   };
 
-  void On(const CaptureInfo& info) { coverage_.info = info; }
-  void On(const Name& name) { names_.Define(name); }
+  void OnCall(const Call& call, Callers callers) override;
+  void OnOutsideOps(ThreadId thread, const Usage& usage) override;
+
+  void On(const CaptureInfo& info);
+  void On(const ThreadName& name) { observer_.OnThreadName(name); }
   void On(const ProcessStart& start);
   void On(const ProcessEnd& end);
   void On(const ThreadEnd& end);
@@ -80,12 +94,18 @@ class Replay final : public RecordSink {
   void On(const CaptureEnd& end) { EndAllProcesses(end.time); }
   void On(const FileGap& gap);
 
+  void Charge(ThreadId id, Nanos time, const Usage& bytes);
+  bool IsUnderLabel(const OpEnter& enter, Callers callers) const;
+  uint64_t FlopsOf(const OpEnter& enter);
   // Counts a probe hit on the thread. Null if its process is unknown.
   Thread* Hit(ThreadId id);
   void EndAllProcesses(Nanos time);
 
   CallObserver& observer_;
-  NameTable names_;
+  Scope scope_;
+  Definitions definitions_;
+  StepFinder step_finder_;
+  absl::flat_hash_map<std::pair<NameId, InputsId>, uint64_t> flops_;
   Coverage coverage_;
   Nanos first_start_ = -1;
   Nanos longest_traced_ = 0;

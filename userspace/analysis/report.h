@@ -1,35 +1,27 @@
 // The op table and what must be said beside it.
 #pragma once
 
-#include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "analysis/call_stack.h"
+#include "analysis/call.h"
 #include "analysis/replay.h"
+#include "analysis/row_table.h"
 #include "capture/records.h"
 
 namespace torchtrace {
 
-struct OpRow {
-  std::string name;
-  uint64_t count = 0;
-  uint64_t exceptions = 0;
-  Usage total;
-  Usage self;
-
-  Nanos AverageTime() const {
-    return count > 0 ? static_cast<Nanos>(static_cast<uint64_t>(total.time) / count) : 0;
-  }
-};
-
 struct Report {
+  Grouping grouping;
+  std::string label;           // The one that the rows are limited to, if any.
+  bool selects_steps = false;  // The rows are limited to the steps of `steps`.
   std::vector<OpRow> ops;
   // Calls that the recording saw only a part of. They are kept out of `ops`, so that a row's
   // figures divided by its count are true averages.
   std::vector<OpRow> partial_ops;
   Usage outside_ops;
+  StepSummary steps;
   bool estimated = false;
   Coverage coverage;
 };
@@ -37,21 +29,27 @@ struct Report {
 // A live recording and a capture file both go through this, so they print the same.
 class ReportBuilder final : public RecordSink, private CallObserver {
  public:
+  explicit ReportBuilder(Grouping grouping = {}, Scope scope = {}, StepFinderOptions steps = {})
+      : grouping_(grouping), replay_(*this, std::move(scope), std::move(steps)) {}
+
   void Consume(const Record& record) override { replay_.Consume(record); }
+
+  const Replay& replay() const { return replay_; }
 
   // Rows are in order of name.
   Report Build() const;
 
  private:
-  using Rows = absl::flat_hash_map<NameId, OpRow>;
-
-  void OnCall(const Call& call) override;
+  void OnCall(const Call& call, Callers callers) override;
   void OnOutsideOps(ThreadId thread, const Usage& usage) override;
-  std::vector<OpRow> Named(const Rows& rows) const;
+  void OnProcess(const ProcessStart& start) override;
+  void OnThreadName(const ThreadName& name) override;
 
-  Replay replay_{*this};
-  Rows whole_;
-  Rows partial_;
+  Grouping grouping_;
+  Replay replay_;
+  RowTable whole_{grouping_};
+  RowTable partial_{grouping_};
+  Owners owners_;
   Usage outside_ops_;
   bool estimated_ = false;
 };

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/report.h"
+#include "analysis/row_table.h"
 #include "base/status.h"
 
 namespace torchtrace {

@@ -22,6 +22,9 @@ std::string FormatDuration(Nanos duration);  // "1.234ms", as torch.profiler wri
 std::string FormatBytes(uint64_t bytes);     // "16.00 MiB"
 std::string FormatCount(uint64_t count);     // "1,234,567"
 std::string FormatPercent(double part, double whole);
+inline std::string FormatShare(Nanos part, Nanos whole) {
+  return FormatPercent(static_cast<double>(part), static_cast<double>(whole));
+}
 
 // "1 call", "2,000 calls".
 std::string FormatCountOf(uint64_t count, std::string_view singular, std::string_view plural = {});

@@ -29,7 +29,19 @@ class FieldWriter {
     Delta(tag, static_cast<int64_t>(address - std::exchange(previous_.address, address)), 0);
   }
   void Span(uint32_t tag, Nanos duration) { Number(tag, duration); }
-  void NameRef(uint32_t tag, NameId name) { Number(tag, name); }
+  void Reference(uint32_t tag, auto id) { Number(tag, id); }
+  void ContextOf(uint32_t tag, ContextId context) {
+    Number(tag, context, std::exchange(previous_.context, context));
+  }
+  void Arguments(uint32_t tag, const std::vector<Argument>& arguments) {
+    protozero::packed_field_sint64 packed(writer_, tag);
+    for (const Argument& argument : arguments) {
+      packed.add_element(static_cast<int64_t>(argument.kind));
+      packed.add_element(argument.dtype);
+      packed.add_element(static_cast<int64_t>(argument.values.size()));
+      for (const int64_t value : argument.values) packed.add_element(value);
+    }
+  }
   template <typename T>
   void Number(uint32_t tag, T value, T fallback = {}) {
     if (value != fallback) writer_.add_uint64(tag, static_cast<uint64_t>(value));
@@ -68,7 +80,30 @@ class FieldReader {
     Number(tag, duration);
     duration = Checked(static_cast<uint64_t>(duration));
   }
-  void NameRef(uint32_t tag, NameId& name) { Number(tag, name); }
+  void Reference(uint32_t tag, auto& id) { Number(tag, id); }
+  void ContextOf(uint32_t tag, ContextId& context) {
+    Number(tag, context, previous_.context);
+    previous_.context = context;
+  }
+  void Arguments(uint32_t tag, std::vector<Argument>& arguments) {
+    if (!Seek(tag, pbf_wire_type::length_delimited)) return;
+    auto packed = reader_.get_packed_sint64();
+    const auto take = [&] {
+      in_range_ &= !packed.empty();
+      if (packed.empty()) return int64_t{0};
+      const int64_t value = packed.front();
+      packed.drop_front();
+      return value;
+    };
+    while (!packed.empty()) {
+      Argument& argument = arguments.emplace_back();
+      argument.kind = static_cast<ArgumentKind>(take());
+      argument.dtype = static_cast<uint8_t>(take());
+      for (int64_t count = take(); count > 0 && in_range_; --count)
+        argument.values.push_back(take());
+    }
+    more_ = reader_.next();
+  }
   template <typename T>
   void Number(uint32_t tag, T& value, T fallback = {}) {
     value = fallback;
@@ -131,10 +166,17 @@ class RecordEncoder::Definer {
  public:
   explicit Definer(RecordEncoder& encoder) : encoder_(encoder) {}
 
-  void NameRef(uint32_t /*tag*/, NameId name) {
-    if (name == NameId::kNone || !encoder_.defined_names_.insert(name).second) return;
-    encoder_.Encode(Name{name, std::string(encoder_.names_.TextOf(name))});
+  template <typename Id>
+  void Reference(uint32_t /*tag*/, Id id) {
+    if (id == Id::kNone) return;
+    using Definition = std::remove_cvref_t<decltype(encoder_.definitions_.Get(id))>;
+    const uint64_t key = uint64_t{kRecordTag<Definition>} << 32 | static_cast<uint32_t>(id);
+    if (encoder_.defined_.insert(key).second) encoder_.Encode(encoder_.definitions_.Get(id));
   }
+  void ContextOf(uint32_t tag, ContextId context) {
+    if (context != encoder_.previous_.context) Reference(tag, context);
+  }
+  static void Arguments(const auto&... /*field*/) {}
   static void Time(const auto&... /*field*/) {}
   static void Thread(const auto&... /*field*/) {}
   static void OpId(const auto&... /*field*/) {}
@@ -164,7 +206,7 @@ void RecordEncoder::Append(const Record& record) {
 }
 
 std::string RecordEncoder::TakeRun() {
-  defined_names_.clear();
+  defined_.clear();
   previous_ = {};
   return std::exchange(run_, {});
 }
@@ -177,7 +219,7 @@ absl::Status DecodeRun(std::string_view run, RecordSink& sink) {
       if (!reader.has_wire_type(pbf_wire_type::length_delimited)) {
         reader.skip();
       } else if (!DecodeRecord(tag, reader.get_view(), previous, sink)) {
-        return Problem(absl::StatusCode::kDataLoss, "a record has an impossible time");
+        return Problem(absl::StatusCode::kDataLoss, "a record has an impossible value");
       }
     }
   } catch (const protozero::exception&) {

@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "base/status.h"
-#include "capture/name_table.h"
+#include "capture/definitions.h"
 #include "capture/records.h"
 
 namespace torchtrace {
@@ -20,11 +20,12 @@ struct DeltaState {
   ThreadId thread;
   uint64_t op_id = 0;
   uint64_t address = 0;
+  ContextId context = ContextId::kNone;
 };
 
 class RecordEncoder {
  public:
-  explicit RecordEncoder(const NameTable& names) : names_(names) {}
+  explicit RecordEncoder(const Definitions& definitions) : definitions_(definitions) {}
 
   // Appends `record`, after the definitions that it needs and the run does not have yet.
   void Append(const Record& record);
@@ -39,8 +40,8 @@ class RecordEncoder {
   template <typename R>
   void Encode(const R& record);
 
-  const NameTable& names_;
-  absl::flat_hash_set<NameId> defined_names_;
+  const Definitions& definitions_;
+  absl::flat_hash_set<uint64_t> defined_;  // The record's tag, then the id.
   DeltaState previous_;
   std::string run_;
   std::string fields_;

@@ -41,6 +41,14 @@ template <>
 inline constexpr uint32_t kRecordTag<Notice> = 24;
 template <>
 inline constexpr uint32_t kRecordTag<CaptureEnd> = 25;
+template <>
+inline constexpr uint32_t kRecordTag<StackFrame> = 26;
+template <>
+inline constexpr uint32_t kRecordTag<Context> = 27;
+template <>
+inline constexpr uint32_t kRecordTag<Inputs> = 28;
+template <>
+inline constexpr uint32_t kRecordTag<ThreadName> = 29;
 
 template <typename T, typename R>
 concept MaybeConst = std::same_as<std::remove_const_t<T>, R>;
@@ -51,17 +59,24 @@ concept MaybeConst = std::same_as<std::remove_const_t<T>, R>;
 //   OpId     the difference from the previous op id; 1
 //   Address  the difference from the previous address; 0
 //   Span     a length of time; 0
-//   NameRef  a name's id, which the segment must define; 0
+//   Reference  the id of a definition, which the run must have; 0
+//   ContextOf  such an id of a context; the previous op's
+//   Arguments  packed numbers: each one's kind, dtype and count of values, then those; none
 //   Number   an unsigned integer, enum or bool; the fallback
 //   Text     bytes; empty
 template <typename Fields, MaybeConst<OpEnter> R>
 void VisitFields(Fields& fields, R& record) {
   fields.Time(1, record.time);
   fields.Thread(2, record.thread);
-  fields.NameRef(4, record.name);
+  fields.Reference(4, record.name);
   fields.OpId(5, record.id);
   fields.Number(6, record.weight, uint32_t{1});
   fields.Number(7, record.resumed);
+  fields.Number(8, record.kind);
+  fields.ContextOf(9, record.context);
+  fields.Reference(10, record.inputs);
+  fields.Number(11, record.forward_op);
+  fields.Reference(12, record.starts_module);
 }
 
 template <typename Fields, MaybeConst<OpExit> R>
@@ -86,6 +101,35 @@ void VisitFields(Fields& fields, R& record) {
   fields.Text(2, record.text);
 }
 
+template <typename Fields, MaybeConst<StackFrame> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Number(1, record.id);
+  fields.Reference(2, record.caller);
+  fields.Reference(3, record.file);
+  fields.Reference(4, record.function);
+  fields.Number(5, record.line);
+  fields.Number(6, record.in_library);
+}
+
+template <typename Fields, MaybeConst<Context> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Number(1, record.id);
+  fields.Reference(2, record.stack);
+  fields.Reference(3, record.module);
+}
+
+template <typename Fields, MaybeConst<Inputs> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Number(1, record.id);
+  fields.Arguments(2, record.arguments);
+}
+
+template <typename Fields, MaybeConst<ThreadName> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Thread(2, record.thread);
+  fields.Text(4, record.name);
+}
+
 template <typename Fields, MaybeConst<CaptureInfo> R>
 void VisitFields(Fields& fields, R& record) {
   fields.Time(1, record.time);
@@ -93,6 +137,12 @@ void VisitFields(Fields& fields, R& record) {
   fields.Text(3, record.host);
   fields.Text(4, record.tracer_version);
   fields.Span(5, record.probe_cost);
+  fields.Number(6, record.schedule.skip_first);
+  fields.Number(7, record.schedule.wait);
+  fields.Number(8, record.schedule.warmup);
+  fields.Number(9, record.schedule.active);
+  fields.Number(10, record.schedule.repeat);
+  fields.Text(11, record.step_on);
 }
 
 template <typename Fields, MaybeConst<ProcessStart> R>
@@ -127,7 +177,7 @@ template <typename Fields, MaybeConst<OrphanExit> R>
 void VisitFields(Fields& fields, R& record) {
   fields.Time(1, record.time);
   fields.Thread(2, record.thread);
-  fields.NameRef(4, record.name);
+  fields.Reference(4, record.name);
 }
 
 template <typename Fields, MaybeConst<Loss> R>

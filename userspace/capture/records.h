@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include "base/units.h"
 
@@ -14,6 +15,9 @@ namespace torchtrace {
 // One program image in one process: exec starts a new one. Unlike a PID, it is never reused.
 enum class ProcessId : uint32_t { kNone = 0 };
 enum class NameId : uint32_t { kNone = 0 };
+enum class StackId : uint32_t { kNone = 0 };
+enum class ContextId : uint32_t { kNone = 0 };
+enum class InputsId : uint32_t { kNone = 0 };
 
 struct ThreadId {
   ProcessId process = ProcessId::kNone;
@@ -27,22 +31,79 @@ struct ThreadId {
   }
 };
 
+// Which steps count, as in torch.profiler.schedule.
+struct Schedule {
+  uint32_t skip_first = 0;
+  uint32_t wait = 0;
+  uint32_t warmup = 0;
+  uint32_t active = 0;  // 0 if there is no schedule.
+  uint32_t repeat = 0;  // 0 is for ever.
+
+  bool operator==(const Schedule&) const = default;
+};
+
 struct CaptureInfo {
   Nanos time = 0;
   Nanos wall_clock = 0;  // Since the Unix epoch, at `time`.
   std::string host;
   std::string tracer_version;
   Nanos probe_cost = 0;  // What one probe hit cost on that machine.
+  Schedule schedule;
+  std::string step_on;  // The label or op that ends a step, if the user named one.
 
   bool operator==(const CaptureInfo&) const = default;
 };
 
-// Comes before any record that uses `id`.
+// This and the next three are definitions. Each comes before any record that uses its id.
 struct Name {
   NameId id = NameId::kNone;
   std::string text;
 
   bool operator==(const Name&) const = default;
+};
+
+// The innermost frame of a Python stack. Its caller has a smaller id.
+struct StackFrame {
+  StackId id = StackId::kNone;
+  StackId caller = StackId::kNone;
+  NameId file = NameId::kNone;
+  NameId function = NameId::kNone;
+  uint32_t line = 0;
+  bool in_library =
+      false;  // PyTorch, an installed package, the standard library or generated code.
+
+  bool operator==(const StackFrame&) const = default;
+};
+
+// Where in the program an op was called. For backward, where its forward op was.
+struct Context {
+  ContextId id = ContextId::kNone;
+  StackId stack = StackId::kNone;
+  NameId module = NameId::kNone;
+
+  bool operator==(const Context&) const = default;
+};
+
+enum class ArgumentKind : uint8_t {
+  kOther = 0,
+  kTensor = 1,      // `values` are its sizes.
+  kIntegers = 2,    // Kept only where the count of FLOPs depends on them.
+  kUnreadable = 3,  // A tensor whose sizes could not be read.
+};
+
+struct Argument {
+  ArgumentKind kind = ArgumentKind::kOther;
+  uint8_t dtype = 0;  // A c10::ScalarType.
+  std::vector<int64_t> values;
+
+  bool operator==(const Argument&) const = default;
+};
+
+struct Inputs {
+  InputsId id = InputsId::kNone;
+  std::vector<Argument> arguments;
+
+  bool operator==(const Inputs&) const = default;
 };
 
 struct ProcessStart {
@@ -60,6 +121,13 @@ struct ProcessEnd {
   ProcessId process = ProcessId::kNone;
 
   bool operator==(const ProcessEnd&) const = default;
+};
+
+struct ThreadName {
+  ThreadId thread;
+  std::string name;
+
+  bool operator==(const ThreadName&) const = default;
 };
 
 struct ThreadEnd {
@@ -81,6 +149,17 @@ struct SourceChange {
   bool operator==(const SourceChange&) const = default;
 };
 
+// Everything that gets a row is an op of some kind.
+enum class OpKind : uint32_t {
+  kOperator = 0,
+  kLabel = 1,
+  kBackward = 2,  // The engine's evaluation of a backward node.
+  kNode = 3,      // The node itself.
+  kFunction = 4,  // A torch.autograd.Function's forward.
+  kCompiledRegion = 5,
+  kCompiledKernel = 6,
+};
+
 struct OpEnter {
   Nanos time = 0;
   ThreadId thread;
@@ -88,6 +167,11 @@ struct OpEnter {
   uint64_t id = 0;       // Unique in the capture, for facts that come later.
   uint32_t weight = 1;   // How many calls this one stands for.
   bool resumed = false;  // It began before `time`, in a part of the capture that is missing.
+  OpKind kind = OpKind::kOperator;
+  ContextId context = ContextId::kNone;
+  InputsId inputs = InputsId::kNone;  // kNone if they were not read.
+  uint64_t forward_op = 0;  // For kBackward, the id of the op that made the node, if it was seen.
+  NameId starts_module = NameId::kNone;  // Set on the first op in a call of an outermost module.
 
   bool operator==(const OpEnter&) const = default;
 };
@@ -95,7 +179,8 @@ struct OpEnter {
 enum class Ending : uint32_t {
   kReturned = 0,
   kThrew = 1,
-  kUnseen = 2,  // A later event proved that the call was over.
+  kUnseen = 2,     // A later event proved that the call was over.
+  kSuspended = 3,  // A label around it ended first. It is entered again at once, and counts then.
 };
 
 // Ends the thread's innermost open op.
@@ -166,9 +251,9 @@ struct FileGap {
   bool operator==(const FileGap&) const = default;
 };
 
-using Record =
-    std::variant<CaptureInfo, Name, ProcessStart, ProcessEnd, ThreadEnd, SourceChange, OpEnter,
-                 OpExit, OrphanExit, TensorAlloc, TensorFree, Loss, Notice, CaptureEnd, FileGap>;
+using Record = std::variant<CaptureInfo, Name, StackFrame, Context, Inputs, ProcessStart,
+                            ProcessEnd, ThreadName, ThreadEnd, SourceChange, OpEnter, OpExit,
+                            OrphanExit, TensorAlloc, TensorFree, Loss, Notice, CaptureEnd, FileGap>;
 
 // A thread's records come in the order in which it caused them. Between threads, times may step
 // back a little.

@@ -26,7 +26,17 @@ void StreamState::Update(const Record& record) {
                    processes_.erase(end.process);
                    ForgetOpenOps(end.process);
                  },
-                 [&](const ThreadEnd& end) { open_ops_.erase(end.thread); },
+                 [&](const ThreadName& named) {
+                   const auto process = processes_.find(named.thread.process);
+                   if (process != processes_.end())
+                     process->second.thread_names[named.thread.tid] = named.name;
+                 },
+                 [&](const ThreadEnd& end) {
+                   open_ops_.erase(end.thread);
+                   const auto process = processes_.find(end.thread.process);
+                   if (process != processes_.end())
+                     process->second.thread_names.erase(end.thread.tid);
+                 },
                  [&](const Loss&) { open_ops_.clear(); },
                  [](const auto&) {},
              },
@@ -44,6 +54,8 @@ void StreamState::Restate(Nanos time, RecordEncoder& encoder) const {
     ProcessStart start = process.start;
     start.time = time;
     encoder.Append(start);
+    for (const auto& [tid, name] : process.thread_names)
+      encoder.Append(ThreadName{{id, tid}, name});
     for (const Source source : process.sources_on) {
       encoder.Append(SourceChange{.time = time, .process = id, .source = source, .on = true});
     }

@@ -24,6 +24,7 @@ class StreamState {
   struct Process {
     ProcessStart start;
     std::set<Source> sources_on;
+    std::map<uint32_t, std::string> thread_names;
   };
 
   void ForgetOpenOps(ProcessId process);

@@ -11,8 +11,8 @@ CaptureWriter::CaptureWriter(int fd, SegmentLimits limits) : fd_(fd), limits_(li
 }
 
 void CaptureWriter::Consume(const Record& record) {
-  // The encoder defines a name in each segment that uses it, and in no other.
-  if (const auto* name = std::get_if<Name>(&record)) return names_.Define(*name);
+  // The encoder puts a definition in each segment that uses it, and in no other.
+  if (definitions_.Add(record)) return;
   if (const auto* info = std::get_if<CaptureInfo>(&record)) segment_.start = info->time;
   std::visit(
       [&](const auto& typed) {

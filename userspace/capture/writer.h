@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "base/status.h"
-#include "capture/name_table.h"
+#include "capture/definitions.h"
 #include "capture/record_codec.h"
 #include "capture/records.h"
 #include "capture/segment.h"
@@ -40,9 +40,9 @@ class CaptureWriter final : public RecordSink {
   SegmentLimits limits_;
   absl::Status status_;
   uint64_t bytes_written_ = 0;
-  NameTable names_;
+  Definitions definitions_;
   StreamState state_;
-  RecordEncoder encoder_{names_};
+  RecordEncoder encoder_{definitions_};
   Segment segment_;
 };
 

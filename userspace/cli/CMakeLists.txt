@@ -1,5 +1,5 @@
 torchtrace_add_layer(cli
-  SOURCES arguments.cc console.cc doctor_command.cc output_file.cc record_command.cc
+  SOURCES arguments.cc capture_file.cc console.cc doctor_command.cc output_file.cc record_command.cc
           report_command.cc
   PUBLIC torchtrace_output torchtrace_record
   PRIVATE cli11)

@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 namespace torchtrace {
@@ -14,6 +15,7 @@ constexpr const char* kSummary =
 
   sudo torchtrace -p PID [options]         trace a running job until Ctrl-C
   sudo torchtrace [options] -- COMMAND...  start a command and trace it
+  sudo torchtrace -a [options]             trace every PyTorch process
   torchtrace report FILE [options]         print a capture's table again
 )";
 
@@ -94,11 +96,15 @@ class Parser {
 
   absl::StatusOr<Command> Recording(bool launches) {
     if (launches && record_.command.empty()) return UsageError("no command follows --");
-    if (launches && !record_.pids.empty()) return UsageError("give -p PID or -- COMMAND, not both");
-    if (!launches && record_.pids.empty()) {
-      return UsageError("nothing to trace",
-                        "Give -p PID for a running job, or -- COMMAND to start one. See "
-                        "`torchtrace --help`.");
+    const std::array targets = {launches, !record_.pids.empty(), record_.all};
+    const auto target_count = std::count(targets.begin(), targets.end(), true);
+    if (target_count > 1) return UsageError("give only one of -p PID, -a and -- COMMAND");
+    if (!record_.cgroup.empty() && !record_.all) return UsageError("--cgroup limits -a", "Add -a.");
+    if (target_count == 0) {
+      return UsageError(
+          "nothing to trace",
+          "Give -p PID for a running job, -a for all, or -- COMMAND to start one. See "
+          "`torchtrace --help`.");
     }
     return record_;
   }
@@ -126,6 +132,9 @@ class Parser {
                                                        "Processes to trace, with their descendants")
         ->delimiter(',')
         ->type_name("PID");
+    app_.add_flag("-a,--all", record_.all, "Every PyTorch process, those that start later too");
+    app_.add_option("--cgroup", record_.cgroup, "Limit -a to this cgroup and those below it")
+        ->type_name("PATH");
     AddValue(app_, "-d,--duration", "TIME", record_.duration, ParseDuration,
              "How long: 10, 500ms, 2m. Default: until Ctrl-C or exit");
     app_.add_option("-o,--output", record_.output,
@@ -134,6 +143,8 @@ class Parser {
     app_.add_flag("--exact")->description("Every op and tensor, whatever it costs (the only mode)");
     AddValue(app_, "--wait", "TIME", record_.wait, ParseDuration,
              "How long to wait for libtorch to be loaded. With -p, the default is -d, or else 5s");
+    AddValue(app_, "--schedule", "SPEC", record_.schedule, ParseSchedule,
+             "Record by steps: skip_first=5,wait=1,warmup=1,active=3,repeat=2");
     app_.add_flag("--no-pause", record_.no_pause,
                   "Use no ptrace on COMMAND. Its first ops may be missed");
     AddReportOptions(app_, record_.report);
@@ -153,7 +164,19 @@ class Parser {
     doctor.add_flag("--json", doctor_.json, "Print JSON");
   }
 
+  void AddQueryOptions(CLI::App& app, Query& query) {
+    AddValue(app, "--group-by", "WHAT", query.grouping, ParseGrouping,
+             "shapes, stack[:N], module, thread or process; several with commas");
+    app.add_option("--label", query.label, "Only what ran under this label")->type_name("NAME");
+    AddValue(app, "--steps", "A:B", query.steps, ParseStepRange,
+             "Only steps A to B-1, counted from 0");
+    app.add_option("--step-on", query.step_on,
+                   "The label or op that ends a step. Default: found by itself")
+        ->type_name("NAME");
+  }
+
   void AddReportOptions(CLI::App& app, ReportOptions& options) {
+    AddQueryOptions(app, options.query);
     AddValue(app, "--sort-by", "KEY", options.sort_by, ParseSortKey,
              "A torch.profiler sort key. Default: self_cpu_time_total");
     AddValue(app, "--rows", "N", options.rows, ParseRows,

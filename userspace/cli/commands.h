@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "analysis/query.h"
 #include "analysis/sort_key.h"
 #include "base/status.h"
 #include "base/units.h"
@@ -20,17 +21,22 @@ inline constexpr int kExitFailed = 1;
 inline constexpr int kExitUsage = 2;
 
 struct ReportOptions {
+  Query query;
   Measure sort_by = Measure::kSelfTime;
   std::optional<size_t> rows;  // 0 is all.
   bool json = false;
 };
 
 struct RecordCommand {
-  std::vector<pid_t> pids;  // Either these or `command`.
+  // One of these three says what to trace.
+  std::vector<pid_t> pids;
   std::vector<std::string> command;
+  bool all = false;
+  std::string cgroup;  // Limits `all`.
   std::optional<Nanos> duration;
   std::optional<Nanos> wait;
   bool no_pause = false;
+  Schedule schedule;
   std::string output;
   ReportOptions report;
 };

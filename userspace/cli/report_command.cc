@@ -1,8 +1,7 @@
 // torchtrace report FILE
 #include "cli/report_command.h"
 
-#include "base/file.h"
-#include "capture/reader.h"
+#include "cli/capture_file.h"
 #include "cli/console.h"
 #include "output/report_json.h"
 #include "output/report_table.h"
@@ -20,17 +19,12 @@ absl::Status PrintReport(const Report& report, const ReportOptions& options) {
 }
 
 absl::StatusOr<int> Run(const ReportCommand& command) {
-  const absl::StatusOr<UniqueFd> file = OpenForReading(command.file);
-  if (!file.ok()) {
-    return Problem(file.status().code(), CauseOf(file.status()),
-                   absl::IsPermissionDenied(file.status())
-                       ? "A capture is private to whoever recorded it. Have them chown or chmod it."
-                       : "Give the path that the recording printed.");
-  }
-  ReportBuilder builder;
-  TT_RETURN_IF_ERROR(Explain(ReadCapture(file->get(), builder), command.file,
-                             "Give the path that the recording printed."));
-  TT_RETURN_IF_ERROR(PrintReport(builder.Build(), command.report));
+  TT_ASSIGN_OR_RETURN(CaptureFile file, CaptureFile::Open(command.file));
+  const auto source = [&](RecordSink& sink) { return file.Read(sink); };
+  ReportBuilder builder = FirstPass(command.report.query);
+  TT_RETURN_IF_ERROR(source(builder));
+  TT_ASSIGN_OR_RETURN(const Report report, FinishReport(builder, command.report.query, source));
+  TT_RETURN_IF_ERROR(PrintReport(report, command.report));
   return kExitDone;
 }
 

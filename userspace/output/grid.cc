@@ -59,7 +59,9 @@ std::string Line(const std::vector<GridColumn>& columns, const std::vector<size_
 
 }  // namespace
 
-Grid LayOutGrid(std::vector<GridColumn> columns, size_t width) {
+Grid LayOutGrid(std::vector<GridColumn> columns, size_t width,
+                const std::vector<std::vector<std::string>>& details) {
+  constexpr std::string_view kIndent = "    ";
   Grid grid;
   while (columns.size() > 2 && TotalWidth(FitWidths(columns, width, kReadableTextWidth)) > width) {
     const auto least = std::min_element(
@@ -74,6 +76,9 @@ Grid LayOutGrid(std::vector<GridColumn> columns, size_t width) {
   grid.text = rule + Line(columns, widths, [&](size_t i) { return columns[i].heading; }) + rule;
   for (size_t row = 0; row < columns[0].cells.size(); ++row) {
     grid.text += Line(columns, widths, [&](size_t i) { return columns[i].cells[row]; });
+    for (size_t i = 0; row < details.size() && i < details[row].size(); ++i) {
+      grid.text.append(kIndent).append(Shorten(details[row][i], width - kIndent.size())) += '\n';
+    }
   }
   grid.text += rule;
   return grid;

@@ -21,6 +21,8 @@ struct Grid {
   std::vector<std::string> dropped_headings;
 };
 
-Grid LayOutGrid(std::vector<GridColumn> columns, size_t width);
+// `details`, if given, are lines of printable text to go under each row.
+Grid LayOutGrid(std::vector<GridColumn> columns, size_t width,
+                const std::vector<std::vector<std::string>>& details = {});
 
 }  // namespace torchtrace

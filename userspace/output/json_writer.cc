@@ -37,6 +37,7 @@ void JsonWriter::Value(std::string_view text) {
   stream_->writer.String(valid.c_str(), static_cast<rapidjson::SizeType>(valid.size()));
 }
 
+void JsonWriter::Null() { stream_->writer.Null(); }
 void JsonWriter::Value(double number) { stream_->writer.Double(number); }
 void JsonWriter::Value(int64_t number) { stream_->writer.Int64(number); }
 void JsonWriter::Value(uint64_t number) { stream_->writer.Uint64(number); }

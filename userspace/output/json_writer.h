@@ -20,6 +20,7 @@ class JsonWriter {
   void Object(absl::FunctionRef<void()> members);
   void Array(absl::FunctionRef<void()> elements);
 
+  void Null();
   void Value(std::string_view text);
   void Value(double number);
   void Value(int64_t number);

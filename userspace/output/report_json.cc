@@ -1,5 +1,7 @@
 #include "output/report_json.h"
 
+#include <array>
+
 #include "output/json_writer.h"
 
 namespace torchtrace {
@@ -7,7 +9,27 @@ namespace {
 
 constexpr int kSchema = 1;
 
-void WriteRow(JsonWriter& json, const OpRow& row) {
+void WriteGroup(JsonWriter& json, const OpRow& row, const Grouping& grouping) {
+  if (grouping.shapes) {
+    WriteShapes(json.Key("input_shapes"), row.shapes);
+    json.Key("input_dtypes").Array([&] {
+      for (const std::string& dtype : row.dtypes) json.Value(dtype);
+    });
+  }
+  if (grouping.stack_depth > 0) {
+    json.Key("stack").Array([&] {
+      for (const SourceLine& line : row.stack) json.Value(line.Frame());
+    });
+  }
+  if (grouping.module) json.Member("module", row.module);
+  if (grouping.process || grouping.thread) json.Member("pid", row.pid);
+  if (grouping.thread) {
+    json.Member("tid", row.tid);
+    json.Member("thread", row.thread);
+  }
+}
+
+void WriteRow(JsonWriter& json, const OpRow& row, const Grouping& grouping) {
   json.Object([&] {
     json.Member("name", row.name);
     json.Member("count", row.count);
@@ -21,12 +43,31 @@ void WriteRow(JsonWriter& json, const OpRow& row) {
     json.Member("freed_bytes", row.total.freed_bytes);
     json.Member("self_freed_bytes", row.self.freed_bytes);
     json.Member("exceptions", row.exceptions);
+    json.Member("flops", row.total.flops);
+    json.Member("flops_per_second", row.FlopsPerSecond());
+    json.Member("location", row.top_line ? row.top_line->Location() : "");
+    WriteGroup(json, row, grouping);
   });
 }
 
-void WriteRows(JsonWriter& json, std::string_view key, const std::vector<OpRow>& rows) {
+void WriteRows(JsonWriter& json, std::string_view key, const std::vector<OpRow>& rows,
+               const Grouping& grouping) {
   json.Key(key).Array([&] {
-    for (const OpRow& row : rows) WriteRow(json, row);
+    for (const OpRow& row : rows) WriteRow(json, row, grouping);
+  });
+}
+
+void WriteSteps(JsonWriter& json, const StepSummary& steps) {
+  constexpr std::array kSources = {"step_on", "optimizer", "dataloader", "module"};
+  json.Key("steps").Object([&] {
+    json.Member("count", steps.count);
+    if (steps.count == 0) return;
+    json.Member("source", kSources.at(static_cast<size_t>(steps.source)));
+    json.Member("marker", steps.marker);
+    json.Member("median_ns", steps.median);
+    json.Member("p95_ns", steps.p95);
+    json.Member("slowest_ns", steps.slowest.duration());
+    json.Member("slowest_step", steps.slowest.number);
   });
 }
 
@@ -42,6 +83,21 @@ void WriteProcess(JsonWriter& json, const ProcessSummary& process) {
 
 }  // namespace
 
+void WriteShapes(JsonWriter& json, const std::optional<Shapes>& shapes) {
+  if (!shapes) return json.Null();
+  json.Array([&] {
+    for (const auto& shape : *shapes) {
+      if (!shape) {
+        json.Null();
+        continue;
+      }
+      json.Array([&] {
+        for (const int64_t size : *shape) json.Value(size);
+      });
+    }
+  });
+}
+
 std::string FormatReportJson(const Report& report, const ReportView& view) {
   const Coverage& coverage = report.coverage;
   JsonWriter json;
@@ -52,9 +108,10 @@ std::string FormatReportJson(const Report& report, const ReportView& view) {
     json.Member("overhead", coverage.overhead);
     json.Member("lost_events", coverage.lost_events);
     json.Member("duration_ns", coverage.duration);
-    json.Key("steps").Object([&] { json.Member("count", 0); });
-    WriteRows(json, "ops", view.Select(report.ops));
-    WriteRows(json, "partial_ops", ReportView{.sort_by = view.sort_by}.Select(report.partial_ops));
+    WriteSteps(json, report.steps);
+    WriteRows(json, "ops", view.Select(report.ops), report.grouping);
+    WriteRows(json, "partial_ops", ReportView{.sort_by = view.sort_by}.Select(report.partial_ops),
+              report.grouping);
     json.Key("outside_ops").Object([&] {
       json.Member("cpu_ns", report.outside_ops.time);
       json.Member("allocated_bytes", report.outside_ops.allocated_bytes);

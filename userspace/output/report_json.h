@@ -4,9 +4,13 @@
 #include <string>
 
 #include "analysis/report.h"
+#include "output/json_writer.h"
 #include "output/report_view.h"
 
 namespace torchtrace {
+
+// What could not be read is null.
+void WriteShapes(JsonWriter& json, const std::optional<Shapes>& shapes);
 
 std::string FormatReportJson(const Report& report, const ReportView& view);
 

@@ -5,12 +5,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
-#include <optional>
 
 #include "base/text.h"
 #include "base/units.h"
-#include "output/grid.h"
+#include "output/row_grid.h"
 
 namespace torchtrace {
 namespace {
@@ -25,41 +23,6 @@ OpRow Sum(const std::vector<OpRow>& rows) {
     sum.self += row.self;
   }
   return sum;
-}
-
-std::string Share(Nanos part, Nanos whole) {
-  return FormatPercent(static_cast<double>(part), static_cast<double>(whole));
-}
-
-std::vector<GridColumn> Columns(const std::vector<OpRow>& rows, Nanos self_total, Measure sorted) {
-  constexpr int kEssential = 100;
-  std::vector<GridColumn> columns;
-  const auto add = [&](const char* heading, std::optional<Measure> measure, int priority,
-                       const std::function<std::string(const OpRow&)>& cell) {
-    GridColumn& column = columns.emplace_back(
-        GridColumn{.heading = heading, .priority = measure == sorted ? kEssential : priority});
-    for (const OpRow& row : rows) column.cells.push_back(cell(row));
-  };
-  add("Name", {}, kEssential, [](auto& row) { return ToPrintable(row.name); });
-  columns.back().is_text = true;
-  add("Self CPU %", {}, 6, [&](auto& row) { return Share(row.self.time, self_total); });
-  add("Self CPU", Measure::kSelfTime, 9, [](auto& row) { return FormatDuration(row.self.time); });
-  add("CPU total %", {}, 1, [&](auto& row) { return Share(row.total.time, self_total); });
-  add("CPU total", Measure::kTotalTime, 5,
-      [](auto& row) { return FormatDuration(row.total.time); });
-  add("CPU time avg", Measure::kAverageTime, 3,
-      [](auto& row) { return FormatDuration(row.AverageTime()); });
-  add("CPU Mem", Measure::kAllocated, 7,
-      [](auto& row) { return FormatBytes(row.total.allocated_bytes); });
-  add("Self CPU Mem", Measure::kSelfAllocated, 2,
-      [](auto& row) { return FormatBytes(row.self.allocated_bytes); });
-  add("CPU Freed", Measure::kFreed, 4,
-      [](auto& row) { return FormatBytes(row.total.freed_bytes); });
-  if (sorted == Measure::kSelfFreed) {
-    add("Self CPU Freed", sorted, 0, [](auto& row) { return FormatBytes(row.self.freed_bytes); });
-  }
-  add("# of Calls", Measure::kCount, 8, [](auto& row) { return std::to_string(row.count); });
-  return columns;
 }
 
 std::string Title(const Coverage& coverage) {
@@ -83,17 +46,36 @@ std::string PartialCalls(const std::vector<OpRow>& partial) {
                      ToPrintable(longest->name));
 }
 
+std::string OutsideOps(const Report& report) {
+  const Coverage& coverage = report.coverage;
+  return fmt::format("Outside any op: {} ({} of the traced time{}), {} allocated, {} freed",
+                     FormatDuration(report.outside_ops.time),
+                     FormatShare(report.outside_ops.time, coverage.time.traced),
+                     coverage.process_count > 1 ? " of all processes" : "",
+                     FormatBytes(report.outside_ops.allocated_bytes),
+                     FormatBytes(report.outside_ops.freed_bytes));
+}
+
+std::string Steps(const Report& report) {
+  const StepSummary& steps = report.steps;
+  if (steps.count == 0)
+    return steps.marker.empty()
+               ? ""
+               : fmt::format("Steps: no call of {} ended", ToPrintable(steps.marker));
+  return fmt::format("Steps{}: {}, by {}. Median {}, p95 {}, slowest {} (step {})",
+                     report.selects_steps ? " selected" : "", FormatCount(steps.count),
+                     ToPrintable(steps.marker), FormatDuration(steps.median),
+                     FormatDuration(steps.p95), FormatDuration(steps.slowest.duration()),
+                     steps.slowest.number);
+}
+
 Lines Totals(const Report& report) {
   const Coverage& coverage = report.coverage;
   const OpRow sum = Sum(report.ops);
   Lines lines;
   lines.push_back("Self CPU time total: " + FormatDuration(sum.self.time));
-  lines.push_back(fmt::format(
-      "Outside any op: {} ({} of the traced time{}), {} allocated, {} freed",
-      FormatDuration(report.outside_ops.time), Share(report.outside_ops.time, coverage.time.traced),
-      coverage.process_count > 1 ? " of all processes" : "",
-      FormatBytes(report.outside_ops.allocated_bytes),
-      FormatBytes(report.outside_ops.freed_bytes)));
+  if (const std::string steps = Steps(report); !steps.empty()) lines.push_back(steps);
+  if (report.label.empty()) lines.push_back(OutsideOps(report));
   if (!report.partial_ops.empty()) lines.push_back(PartialCalls(report.partial_ops));
   if (sum.exceptions > 0) {
     lines.push_back("Ended by an exception: " + FormatCountOf(sum.exceptions, "call"));
@@ -123,6 +105,7 @@ Lines Totals(const Report& report) {
 
 std::string FormatReportTable(const Report& report, const ReportView& view, size_t width) {
   std::string text = Wrap(Title(report.coverage), width);
+  if (!report.label.empty()) text += Wrap("Under the label " + ToPrintable(report.label), width);
   Lines notes;
   if (report.ops.empty()) {
     notes.emplace_back(
@@ -130,7 +113,8 @@ std::string FormatReportTable(const Report& report, const ReportView& view, size
         "outside PyTorch, or in one op that outlasted the recording.");
   } else {
     const std::vector<OpRow> rows = view.Select(report.ops);
-    const Grid grid = LayOutGrid(Columns(rows, Sum(report.ops).self.time, view.sort_by), width);
+    const Grid grid =
+        LayOutRows(rows, report.grouping, view.sort_by, Sum(report.ops).self.time, width);
     text += grid.text;
     if (rows.size() < report.ops.size()) {
       notes.push_back(FormatCountOf(report.ops.size() - rows.size(), "more row") +

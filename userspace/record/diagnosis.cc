@@ -26,7 +26,7 @@ absl::StatusOr<std::string> TryProbes() {
 
 absl::StatusOr<NewCode> PlanJob(pid_t root) {
   DiscardingSink sink;
-  NameInterner names(sink);
+  Interner names(sink);
   PlanCache cache(names);
   std::set<FileId> seen;
   TT_ASSIGN_OR_RETURN(NewCode all, cache.PlanNewCode(root, seen));

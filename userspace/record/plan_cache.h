@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "capture/name_table.h"
+#include "capture/interner.h"
 #include "record/probe_plan.h"
 #include "target/mappings.h"
 
@@ -24,7 +24,7 @@ struct NewCode {
 
 class PlanCache {
  public:
-  explicit PlanCache(NameInterner& names) : names_(names) {}
+  explicit PlanCache(Interner& names) : names_(names) {}
 
   // Plans for the code that the process has mapped, but for files in `seen`. Adds them to `seen`.
   absl::StatusOr<NewCode> PlanNewCode(pid_t pid, std::set<FileId>& seen);
@@ -35,7 +35,7 @@ class PlanCache {
 
   absl::StatusOr<std::shared_ptr<const ProbePlan>> PlanFor(pid_t pid, const Mapping& mapping);
 
-  NameInterner& names_;
+  Interner& names_;
   std::map<Key, std::shared_ptr<const ProbePlan>> plans_;
 };
 

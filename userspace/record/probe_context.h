@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "capture/name_table.h"
+#include "capture/interner.h"
 #include "capture/records.h"
 #include "record/event_pump.h"
 #include "record/link_closer.h"
@@ -34,7 +34,7 @@ struct ProbeContext {
   LinkCloser& closer;
   RecordSink& sink;
   EventPump pump{programs, sink};
-  NameInterner names{sink};
+  Interner names{sink};
   PlanCache plans{names};
   Notices notices{sink};
 };

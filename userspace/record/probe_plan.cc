@@ -34,7 +34,7 @@ class Planner {
   Planner(const ElfFile& file, Disassembler& disassembler, ProbePlan& plan)
       : file_(file), disassembler_(disassembler), plan_(plan) {}
 
-  absl::Status Plan(bool is_main_executable, NameInterner& names) {
+  absl::Status Plan(bool is_main_executable, Interner& names) {
     file_.ForEachSymbol(SymbolTable::kDynamic, [&](const Symbol& symbol) { Note(symbol); });
     if (is_main_executable) {
       plan_.can_gain_code |= !imports_anything_;  // Linked statically: there is no telling.
@@ -94,7 +94,7 @@ class Planner {
     AddEntry(Probe::kFreeCpu, kFreeCpu);
   }
 
-  absl::Status AddOps(NameInterner& names) {
+  absl::Status AddOps(Interner& names) {
     std::vector<Symbol> calls;
     for (const auto& [address, symbol] : op_calls_) calls.push_back(symbol);
     TT_ASSIGN_OR_RETURN(const std::vector<OpSites> ops, FindOpSites(file_, calls));
@@ -131,7 +131,7 @@ class Planner {
 }  // namespace
 
 absl::StatusOr<ProbePlan> PlanProbes(UniqueFd file, std::string path, bool is_main_executable,
-                                     NameInterner& names) {
+                                     Interner& names) {
   ProbePlan plan{.path = std::move(path)};
   TT_ASSIGN_OR_RETURN(const ElfFile elf, ElfFile::Open(file.get()));
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Disassembler> disassembler, Disassembler::Create());

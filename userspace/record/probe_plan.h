@@ -10,7 +10,7 @@
 
 #include "base/file.h"
 #include "base/status.h"
-#include "capture/name_table.h"
+#include "capture/interner.h"
 #include "record/probe.h"
 
 namespace torchtrace {
@@ -35,6 +35,6 @@ struct ProbePlan {
 
 // Only a main executable's unexported symbols are searched: large libraries have too many.
 absl::StatusOr<ProbePlan> PlanProbes(UniqueFd file, std::string path, bool is_main_executable,
-                                     NameInterner& names);
+                                     Interner& names);
 
 }  // namespace torchtrace

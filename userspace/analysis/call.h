@@ -1,0 +1,60 @@
+// A finished call, and the interface through which an analysis gets them.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "base/saturating.h"
+#include "capture/records.h"
+
+namespace torchtrace {
+
+struct Usage {
+  Nanos time = 0;
+  uint64_t allocated_bytes = 0;
+  uint64_t freed_bytes = 0;
+  uint64_t flops = 0;  // Of matrix products and convolutions.
+
+  Usage& operator+=(const Usage& other) {
+    time = SaturatingAdd(time, other.time);
+    allocated_bytes = SaturatingAdd(allocated_bytes, other.allocated_bytes);
+    freed_bytes = SaturatingAdd(freed_bytes, other.freed_bytes);
+    flops = SaturatingAdd(flops, other.flops);
+    return *this;
+  }
+  Usage operator*(uint32_t weight) const {
+    return {SaturatingMultiply(time, weight), SaturatingMultiply(allocated_bytes, weight),
+            SaturatingMultiply(freed_bytes, weight), SaturatingMultiply(flops, weight)};
+  }
+  bool operator==(const Usage&) const = default;
+};
+
+struct Call {
+  OpEnter enter;
+  Usage total;
+  Usage self;
+  // False if its start or its end was not seen. The usage is then that of the part that was.
+  bool whole = true;
+  Ending ending = Ending::kReturned;
+
+  Nanos end() const { return enter.time + total.time; }
+  // A label that is split in pieces counts once.
+  uint32_t count() const { return ending == Ending::kSuspended ? 0 : enter.weight; }
+};
+
+// The calls that are open around one, outermost first.
+using Callers = std::span<const OpEnter>;
+
+class CallObserver {
+ public:
+  virtual ~CallObserver() = default;
+  // Children come before their parent. A child that merged into its parent does not come, but is
+  // still among its own children's callers.
+  virtual void OnCall(const Call& call, Callers callers) = 0;
+  // Bytes only: ProcessClock counts the time.
+  virtual void OnOutsideOps(ThreadId /*thread*/, const Usage& /*usage*/) {}
+  virtual void OnProcess(const ProcessStart& /*start*/) {}
+  virtual void OnThreadName(const ThreadName& /*name*/) {}
+};
+
+}  // namespace torchtrace

@@ -1,0 +1,55 @@
+#include "analysis/query.h"
+
+#include <fmt/format.h>
+
+namespace torchtrace {
+namespace {
+
+absl::StatusOr<Scope> ScopeOf(const Query& query, const Replay& first_pass) {
+  Scope scope{.label = query.label};
+  const Schedule schedule = first_pass.coverage().info.schedule;
+  if (query.steps || schedule.active > 0) {
+    TT_ASSIGN_OR_RETURN(scope.steps, SelectSteps(first_pass.step_finder().Result(), schedule,
+                                                 query.steps.value_or(StepRange{})));
+  }
+  return scope;
+}
+
+absl::Status CheckLabel(const Report& report) {
+  if (report.label.empty() || !report.ops.empty() || !report.partial_ops.empty())
+    return absl::OkStatus();
+  return Problem(absl::StatusCode::kNotFound,
+                 fmt::format("no label '{}' was entered in the {}", report.label,
+                             report.selects_steps ? "selected steps" : "recording"),
+                 "Spell it as `torchtrace report FILE --rows 0` does. A label that was entered "
+                 "before the recording began is not seen.");
+}
+
+}  // namespace
+
+ReportBuilder FirstPass(const Query& query) {
+  return ReportBuilder(query.grouping, {.label = query.label},
+                       {.step_on = query.step_on, .keep_steps = query.steps.has_value()});
+}
+
+absl::StatusOr<Report> FinishReport(const ReportBuilder& first_pass, const Query& query,
+                                    CaptureSource source) {
+  TT_ASSIGN_OR_RETURN(const Scope scope, ScopeOf(query, first_pass.replay()));
+  std::optional<ReportBuilder> second_pass;
+  if (scope.steps) TT_RETURN_IF_ERROR(source(second_pass.emplace(query.grouping, scope)));
+  Report report = second_pass ? second_pass->Build() : first_pass.Build();
+  TT_RETURN_IF_ERROR(CheckLabel(report));
+  return report;
+}
+
+absl::StatusOr<Survey> SurveyCapture(const Query& query, CaptureSource source) {
+  ReportBuilder pass({}, {.label = query.label}, {.step_on = query.step_on, .keep_steps = true});
+  TT_RETURN_IF_ERROR(source(pass));
+  TT_RETURN_IF_ERROR(CheckLabel(pass.Build()));
+  Survey survey{.coverage = pass.replay().coverage()};
+  TT_ASSIGN_OR_RETURN(survey.scope, ScopeOf(query, pass.replay()));
+  survey.steps = survey.scope.steps ? *survey.scope.steps : pass.replay().step_finder().Result();
+  return survey;
+}
+
+}  // namespace torchtrace

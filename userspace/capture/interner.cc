@@ -1,0 +1,57 @@
+#include "capture/interner.h"
+
+#include <fmt/format.h>
+
+namespace torchtrace {
+
+template <typename Map, typename Definition>
+auto Interner::Define(Map& ids, typename Map::key_type key, Definition definition, size_t limit,
+                      std::string_view plural) {
+  using Id = typename Map::mapped_type;
+  if (const auto found = ids.find(key); found != ids.end()) return found->second;
+  if (ids.size() >= limit) return Id::kNone;
+  definition.id = static_cast<Id>(ids.size() + 1);
+  ids.emplace(std::move(key), definition.id);
+  if constexpr (std::is_same_v<Id, StackId>) frames_.push_back(definition);
+  if constexpr (std::is_same_v<Id, ContextId>) contexts_.push_back(definition);
+  sink_.Consume(definition);
+  if (ids.size() == limit) {
+    sink_.Consume(
+        Notice{fmt::format("The job had {} different {}. Any further ones are not told apart.",
+                           FormatCount(limit), plural)});
+  }
+  return definition.id;
+}
+
+NameId Interner::Intern(std::string_view text) {
+  if (const auto found = name_ids_.find(absl::string_view(text.data(), text.size()));
+      found != name_ids_.end()) {
+    return found->second;
+  }
+  const std::string kept(name_ids_.size() + 1 < limits_.names ? text : "(other)");
+  return Define(name_ids_, kept, Name{.text = kept}, limits_.names, "names");
+}
+
+StackId Interner::Intern(StackFrame frame) {
+  return Define(frame_ids_, {frame.caller, frame.file, frame.function, frame.line}, frame,
+                limits_.frames, "Python frames");
+}
+
+ContextId Interner::Intern(Context context) {
+  if (context.stack == StackId::kNone && context.module == NameId::kNone) return ContextId::kNone;
+  return Define(context_ids_, {context.stack, context.module}, context, limits_.contexts,
+                "call sites");
+}
+
+InputsId Interner::Intern(Inputs inputs) {
+  std::vector<int64_t> key;
+  for (const Argument& argument : inputs.arguments) {
+    key.push_back(static_cast<int64_t>(argument.values.size() << 16) | argument.dtype << 8 |
+                  static_cast<int>(argument.kind));
+    key.insert(key.end(), argument.values.begin(), argument.values.end());
+  }
+  return Define(inputs_ids_, std::move(key), std::move(inputs), limits_.inputs,
+                "sets of input shapes");
+}
+
+}  // namespace torchtrace

@@ -1,0 +1,130 @@
+#include "output/row_grid.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "absl/functional/function_ref.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace torchtrace {
+namespace {
+
+constexpr int kEssential = 100;
+
+class Columns {
+ public:
+  using Cell = absl::FunctionRef<std::string(const OpRow&)>;
+
+  Columns(const std::vector<OpRow>& rows, Measure sorted_by) : rows_(rows), sorted_by_(sorted_by) {}
+
+  void Figures(const char* heading, std::optional<Measure> measure, int priority, Cell cell) {
+    GridColumn& column = all.emplace_back(
+        GridColumn{.heading = heading, .priority = measure == sorted_by_ ? kEssential : priority});
+    for (const OpRow& row : rows_) column.cells.push_back(ToPrintable(cell(row)));
+  }
+  void Text(const char* heading, int priority, Cell cell) {
+    Figures(heading, {}, priority, cell);
+    all.back().is_text = true;
+  }
+  void DropLastIfEmpty() {
+    const std::vector<std::string>& cells = all.back().cells;
+    if (std::all_of(cells.begin(), cells.end(), [](auto& cell) { return cell.empty(); }))
+      all.pop_back();
+  }
+
+  std::vector<GridColumn> all;
+
+ private:
+  const std::vector<OpRow>& rows_;
+  Measure sorted_by_;
+};
+
+std::string ShortLocation(const OpRow& row) {
+  if (!row.top_line) return "";
+  const std::string location = row.top_line->Location();
+  return location.substr(location.rfind('/') + 1);
+}
+
+std::string DistinctDtypes(const OpRow& row) {
+  std::set<std::string> dtypes(row.dtypes.begin(), row.dtypes.end());
+  dtypes.erase("");
+  return fmt::to_string(fmt::join(dtypes, ", "));
+}
+
+std::string GigaflopsPerSecond(const OpRow& row) {
+  return row.total.flops > 0 ? fmt::format("{:.2f}", row.FlopsPerSecond() / 1e9) : "";
+}
+
+// A whole stack is mostly PyTorch's own plumbing, so of that only the user's frames are shown.
+std::vector<std::string> StackLines(const OpRow& row, size_t depth) {
+  const SourceLine* blamed = UserLine(row.stack);
+  std::vector<std::string> lines;
+  for (const SourceLine& line : row.stack) {
+    if (depth != kWholeStack || !line.in_library || &line == blamed)
+      lines.push_back(ToPrintable(line.Frame()));
+  }
+  return lines;
+}
+
+void AddMeasures(Columns& columns, Measure sorted_by, Nanos self_total) {
+  columns.Figures("Self CPU %", {}, 60,
+                  [&](auto& row) { return FormatShare(row.self.time, self_total); });
+  columns.Figures("Self CPU", Measure::kSelfTime, 90,
+                  [](auto& row) { return FormatDuration(row.self.time); });
+  columns.Figures("CPU total %", {}, 10,
+                  [&](auto& row) { return FormatShare(row.total.time, self_total); });
+  columns.Figures("CPU total", Measure::kTotalTime, 50,
+                  [](auto& row) { return FormatDuration(row.total.time); });
+  columns.Figures("CPU time avg", Measure::kAverageTime, 30,
+                  [](auto& row) { return FormatDuration(row.AverageTime()); });
+  columns.Figures("CPU Mem", Measure::kAllocated, 70,
+                  [](auto& row) { return FormatBytes(row.total.allocated_bytes); });
+  columns.Figures("Self CPU Mem", Measure::kSelfAllocated, 20,
+                  [](auto& row) { return FormatBytes(row.self.allocated_bytes); });
+  columns.Figures("CPU Freed", Measure::kFreed, 40,
+                  [](auto& row) { return FormatBytes(row.total.freed_bytes); });
+  if (sorted_by == Measure::kSelfFreed) {
+    columns.Figures("Self CPU Freed", sorted_by, 0,
+                    [](auto& row) { return FormatBytes(row.self.freed_bytes); });
+  }
+  columns.Figures("# of Calls", Measure::kCount, 80,
+                  [](auto& row) { return std::to_string(row.count); });
+}
+
+}  // namespace
+
+Grid LayOutRows(const std::vector<OpRow>& rows, const Grouping& grouping, Measure sorted_by,
+                Nanos self_total, size_t width) {
+  constexpr int kGrouped = 95;
+  Columns columns(rows, sorted_by);
+  columns.Text("Name", kEssential, [](auto& row) { return row.name; });
+  if (grouping.process || grouping.thread)
+    columns.Figures("PID", {}, grouping.process ? kGrouped : 45,
+                    [](auto& row) { return std::to_string(row.pid); });
+  if (grouping.thread)
+    columns.Text("Thread", kGrouped,
+                 [](auto& row) { return fmt::format("{} ({})", row.thread, row.tid); });
+  if (grouping.module) columns.Text("Module", kGrouped, [](auto& row) { return row.module; });
+  AddMeasures(columns, sorted_by, self_total);
+  if (grouping.shapes) {
+    columns.Figures("GFLOP/s", {}, 75, GigaflopsPerSecond);
+    columns.DropLastIfEmpty();
+    columns.Text("Input Shapes", kGrouped,
+                 [](auto& row) { return row.shapes ? FormatShapes(*row.shapes) : "?"; });
+    columns.Text("Dtypes", 45, DistinctDtypes);
+  }
+  columns.Text("Top Line", 55, ShortLocation);
+  columns.DropLastIfEmpty();
+
+  std::vector<std::vector<std::string>> stacks;
+  stacks.reserve(rows.size());
+  for (const OpRow& row : rows) stacks.push_back(StackLines(row, grouping.stack_depth));
+  return LayOutGrid(std::move(columns.all), width, stacks);
+}
+
+}  // namespace torchtrace

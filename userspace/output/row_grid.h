@@ -1,0 +1,16 @@
+// Rows in torch.profiler's columns.
+#pragma once
+
+#include <vector>
+
+#include "analysis/row_table.h"
+#include "analysis/sort_key.h"
+#include "output/grid.h"
+
+namespace torchtrace {
+
+// Percentages are of `self_total`.
+Grid LayOutRows(const std::vector<OpRow>& rows, const Grouping& grouping, Measure sorted_by,
+                Nanos self_total, size_t width);
+
+}  // namespace torchtrace
