@@ -12,6 +12,7 @@
 #include "bpf/events.h"
 #include "bpf/kernel_types.h"
 #include "bpf/processor.h"
+#include "bpf/settings.h"
 
 // A section name that every libbpf since 0.5 takes for a uprobe. Userspace chooses the sites.
 #define UPROBE SEC("uprobe/torchtrace")
@@ -24,11 +25,17 @@ char LICENSE[] SEC("license") __weak = "GPL";
 const volatile __u32 tracer_pid_namespace __weak = 0;
 
 __u64 lost_events __weak = 0;
+__u64 lost_lifecycle_events __weak = 0;
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
   __uint(max_entries, 64 << 20);
 } events SEC(".maps") __weak;
+
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 1 << 20);
+} lifecycle SEC(".maps") __weak;
 
 static __always_inline struct task_struct* CurrentTask(void) {
   return (struct task_struct*)bpf_get_current_task();
@@ -56,26 +63,46 @@ static __always_inline __u32 ProcessOfProbe(struct pt_regs* regs) {
   return bpf_get_attach_cookie(regs) >> 32;
 }
 
-// Null if the ring is full.
-static __always_inline void* BeginEvent(__u32 kind, __u32 process, __u64 size) {
-  // Both are read before the event takes its place in the ring. So every loss that it counts, and
-  // every event queued before its time, lies ahead of it.
+// Call it before the event takes its place in the ring. Then every loss that the event counts, and
+// every event queued before its time, lies ahead of it.
+static __always_inline struct EventHeader MakeHeader(__u32 kind, __u32 process) {
   const __u32 losses = *(volatile __u64*)&lost_events;
-  const __u64 time = bpf_ktime_get_ns();
-  struct EventHeader* header = bpf_ringbuf_reserve(&events, size, 0);
-  if (!header) {
-    __sync_fetch_and_add(&lost_events, 1);
-    return 0;
-  }
-  header->time = time;
-  header->process = process;
-  header->tid = CurrentTid();
-  header->losses = losses;
-  header->kind = kind;
-  return header;
+  return (struct EventHeader){bpf_ktime_get_ns(), process, CurrentTid(), losses, kind};
 }
 
-// The tracer drains on a timer, which spares the target an interrupt for each event.
-static __always_inline void SubmitEvent(void* event) {
-  bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+// Returns whether there was room. The tracer drains on a timer, which spares the target an
+// interrupt for each event.
+static __always_inline int Emit(void* event, __u64 size) {
+  if (bpf_ringbuf_output(&events, event, size, BPF_RB_NO_WAKEUP) == 0) return 1;
+  __sync_fetch_and_add(&lost_events, 1);
+  return 0;
 }
+
+static __always_inline int EmitAddress(struct pt_regs* regs, __u32 kind, __u64 address,
+                                       __u64 bytes) {
+  struct MemoryEvent event = {MakeHeader(kind, ProcessOfProbe(regs)), address, bytes};
+  Emit(&event, sizeof(event));
+  return 0;
+}
+
+static __always_inline void EmitLifecycle(__u32 kind, __u32 pid, __u32 parent) {
+  struct LifecycleEvent event = {bpf_ktime_get_ns(), kind, pid, parent};
+  if (bpf_ringbuf_output(&lifecycle, &event, sizeof(event), 0) != 0 && kind != kLifecycleWakeUp) {
+    __sync_fetch_and_add(&lost_lifecycle_events, 1);
+  }
+}
+
+// 0 if the address is not readable. A fault is slow, so the usual case of null is kept from it.
+static __always_inline __u64 ReadWord(__u64 address) {
+  __u64 word = 0;
+  if (address >= 4096) bpf_probe_read_user(&word, sizeof(word), (void*)address);
+  return word;
+}
+
+// Keeps an index in bounds in a way that the compiler cannot hide from the verifier.
+#define AT_MOST(value, most)                                                  \
+  ({                                                                          \
+    __u64 bounded = (value);                                                  \
+    asm volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(bounded) : "i"(most)); \
+    bounded;                                                                  \
+  })

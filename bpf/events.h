@@ -1,4 +1,4 @@
-// What the probes send to userspace, and what userspace tells them. Compiled as BPF C and as C++.
+// What the probes send to userspace. Compiled as BPF C and as C++.
 #pragma once
 
 #include <linux/types.h>
@@ -12,6 +12,11 @@ enum EventKind {
   kEventAllocRequest,  // alloc_cpu was entered: `bytes` alone is known.
   kEventAllocResult,   // It returns: `address` alone is known.
   kEventThreadExit,
+  kEventLabelMade,  // `address` is the object that stands for the label just entered.
+  kEventLabelEnd,   // `address` lies in that object, or is 0 for a compiled region.
+  kEventNodeMade,   // `address` is a backward node's, and `bytes` its fingerprint.
+  kEventPythonStack,
+  kEventPythonCode,
 };
 
 struct EventHeader {
@@ -25,7 +30,57 @@ struct EventHeader {
 struct CallEvent {
   struct EventHeader header;
   __u64 stack_pointer;
-  __u32 name;  // The low half of the probe's cookie.
+  __u64 call;  // The low half of the probe's cookie: an index into the call plans.
+};
+
+// An entry's CallEvent is followed by items. Each is an ItemHeader and `words` 64-bit words.
+enum ItemKind {
+  kItemTensor,  // Its sizes.
+  kItemUnreadableTensor,
+  kItemIntegers,
+  kItemText,    // A name, ended by a zero byte.
+  kItemNode,    // A backward node's address, vtable and fingerprint.
+  kItemCount,   // How many arguments there were. Absent if they could not be read.
+  kItemSchema,  // The bytes that a boxed op's lists of arguments and of results take.
+};
+
+struct ItemHeader {
+  __u8 kind;
+  __u8 dtype;
+  __u16 position;  // Among the arguments.
+  __u32 words;
+};
+
+enum { kMaxItemWords = 320, kMaxTextWords = 64, kMaxDimensions = 16, kMaxListedArguments = 48 };
+
+enum { kMaxPythonFrames = 256 };
+
+struct PythonFrame {
+  __u64 code;
+  __u64 position;     // The instruction's address, or in CPython 3.10 its index.
+  __u64 first_local;  // `self`, in a method.
+};
+
+// How a thread's Python stack differs from the last one sent. It is cut after the changed frames.
+struct StackEvent {
+  struct EventHeader header;
+  __u32 kept;  // The outermost frames that are as they were.
+  __u32 truncated;
+  struct PythonFrame changed[kMaxPythonFrames];  // Innermost first.
+};
+
+// A code object is described before its first use, since it may be gone by the time that
+// userspace could look. The name comes first, and a long line table in several parts.
+enum CodePart { kCodeName, kCodeFile, kCodeLines };
+enum { kCodePartBytes = 1024, kMaxLineTableParts = 256 };
+
+struct CodeEvent {
+  struct EventHeader header;
+  __u64 code;
+  __u32 first_line;
+  __u16 part;
+  __u16 size;
+  __u8 bytes[kCodePartBytes];  // A whole str object, or the contents of a bytes object.
 };
 
 struct MemoryEvent {
@@ -41,17 +96,12 @@ enum LifecycleKind {
   kLifecycleExec,
   kLifecycleExit,
   kLifecycleLibraryLoad,
+  kLifecycleWakeUp,  // There are objects to read that may not live long.
 };
 
 struct LifecycleEvent {
   __u64 time;
   __u32 kind;
   __u32 pid;
-  __u32 parent;
-};
-
-// A value of the `followed` map, whose key is a PID.
-struct FollowedProcess {
-  __u32 process;
-  __u32 hold_signal;  // If not 0, raised at each library load for the tracer to intercept.
+  __u64 parent;
 };

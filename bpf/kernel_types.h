@@ -31,6 +31,10 @@ struct signal_struct {
 
 struct mm_struct;
 
+struct thread_struct {
+  unsigned long fsbase;
+};
+
 struct task_struct {
   int pid;
   int tgid;
@@ -38,6 +42,7 @@ struct task_struct {
   struct task_struct* group_leader;
   struct pid* thread_pid;
   struct signal_struct* signal;
+  struct thread_struct thread;
 };
 
 #pragma clang attribute pop

@@ -1,13 +1,6 @@
 // Follows the job's processes through fork, exec, library loads and exit.
 #include "bpf/common.h"
 
-__u64 lost_lifecycle_events = 0;
-
-struct {
-  __uint(type, BPF_MAP_TYPE_RINGBUF);
-  __uint(max_entries, 1 << 20);
-} lifecycle SEC(".maps");
-
 struct {
   __uint(type, BPF_MAP_TYPE_HASH);
   __uint(max_entries, 32768);
@@ -17,19 +10,6 @@ struct {
 
 static __always_inline __u32 VisiblePid(struct task_struct* task) {
   return VisibleId(BPF_CORE_READ(task, group_leader));
-}
-
-static __always_inline void EmitLifecycle(__u32 kind, __u32 pid, __u32 parent) {
-  struct LifecycleEvent* event = bpf_ringbuf_reserve(&lifecycle, sizeof(*event), 0);
-  if (!event) {
-    __sync_fetch_and_add(&lost_lifecycle_events, 1);
-    return;
-  }
-  event->time = bpf_ktime_get_ns();
-  event->kind = kind;
-  event->pid = pid;
-  event->parent = parent;
-  bpf_ringbuf_submit(event, 0);
 }
 
 SEC("raw_tracepoint/sched_process_fork")
@@ -67,8 +47,8 @@ int OnExit(struct bpf_raw_tracepoint_args* context) {
     // Threads that exit together may each see 0, but only one can delete.
     if (bpf_map_delete_elem(&followed, &pid) == 0) EmitLifecycle(kLifecycleExit, pid, 0);
   } else if (process->process != 0) {
-    struct EventHeader* event = BeginEvent(kEventThreadExit, process->process, sizeof(*event));
-    if (event) SubmitEvent(event);
+    struct EventHeader event = MakeHeader(kEventThreadExit, process->process);
+    Emit(&event, sizeof(event));
   }
   return 0;
 }

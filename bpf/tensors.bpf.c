@@ -4,12 +4,7 @@
 static __always_inline int EmitMemory(struct pt_regs* regs, __u32 kind, __u64 address,
                                       __u64 bytes) {
   if (address == 0 && bytes == 0) return 0;  // An empty tensor.
-  struct MemoryEvent* event = BeginEvent(kind, ProcessOfProbe(regs), sizeof(*event));
-  if (!event) return 0;
-  event->address = address;
-  event->bytes = bytes;
-  SubmitEvent(event);
-  return 0;
+  return EmitAddress(regs, kind, address, bytes);
 }
 
 // ProfiledCPUMemoryReporter::New(this, address, bytes)

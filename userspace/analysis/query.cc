@@ -5,12 +5,21 @@
 namespace torchtrace {
 namespace {
 
-absl::StatusOr<Scope> ScopeOf(const Query& query, const Replay& first_pass) {
+absl::StatusOr<Scope> ScopeOf(const Query& query, const Replay& first_pass,
+                              std::set<std::string>& warnings) {
   Scope scope{.label = query.label};
   const Schedule schedule = first_pass.coverage().info.schedule;
-  if (query.steps || schedule.active > 0) {
-    TT_ASSIGN_OR_RETURN(scope.steps, SelectSteps(first_pass.step_finder().Result(), schedule,
-                                                 query.steps.value_or(StepRange{})));
+  if (!query.steps && schedule.active == 0) return scope;
+  absl::StatusOr<FoundSteps> steps =
+      SelectSteps(first_pass.step_finder().Result(), schedule, query.steps.value_or(StepRange{}));
+  if (steps.ok()) {
+    scope.steps = *std::move(steps);
+  } else if (query.steps) {
+    return steps.status();
+  } else {  // The schedule is part of the capture, so an error would lock the user out of it.
+    warnings.insert(fmt::format(
+        "The schedule never reached an active step, so this is the whole recording ({}).",
+        CauseOf(steps.status())));
   }
   return scope;
 }
@@ -34,10 +43,12 @@ ReportBuilder FirstPass(const Query& query) {
 
 absl::StatusOr<Report> FinishReport(const ReportBuilder& first_pass, const Query& query,
                                     CaptureSource source) {
-  TT_ASSIGN_OR_RETURN(const Scope scope, ScopeOf(query, first_pass.replay()));
+  std::set<std::string> warnings;
+  TT_ASSIGN_OR_RETURN(const Scope scope, ScopeOf(query, first_pass.replay(), warnings));
   std::optional<ReportBuilder> second_pass;
   if (scope.steps) TT_RETURN_IF_ERROR(source(second_pass.emplace(query.grouping, scope)));
   Report report = second_pass ? second_pass->Build() : first_pass.Build();
+  report.coverage.warnings.merge(warnings);
   TT_RETURN_IF_ERROR(CheckLabel(report));
   return report;
 }
@@ -47,7 +58,7 @@ absl::StatusOr<Survey> SurveyCapture(const Query& query, CaptureSource source) {
   TT_RETURN_IF_ERROR(source(pass));
   TT_RETURN_IF_ERROR(CheckLabel(pass.Build()));
   Survey survey{.coverage = pass.replay().coverage()};
-  TT_ASSIGN_OR_RETURN(survey.scope, ScopeOf(query, pass.replay()));
+  TT_ASSIGN_OR_RETURN(survey.scope, ScopeOf(query, pass.replay(), survey.coverage.warnings));
   survey.steps = survey.scope.steps ? *survey.scope.steps : pass.replay().step_finder().Result();
   return survey;
 }

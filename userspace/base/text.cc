@@ -48,6 +48,13 @@ size_t BytesThatFit(Iterator first, Iterator last, size_t width) {
 
 }  // namespace
 
+void AppendUtf8(uint32_t code, std::string& text) {
+  const auto character = static_cast<utf8proc_int32_t>(code);
+  utf8proc_uint8_t bytes[4];
+  const bool valid = character >= 0 && utf8proc_codepoint_valid(character);
+  text.append(bytes, bytes + utf8proc_encode_char(valid ? character : 0xFFFD, bytes));
+}
+
 std::string ToValidUtf8(std::string_view bytes) {
   std::string text;
   for (const Character& character : Decode(bytes)) text += character.bytes;

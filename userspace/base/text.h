@@ -2,10 +2,14 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace torchtrace {
+
+// Appends U+FFFD for a number that is no character.
+void AppendUtf8(uint32_t code, std::string& text);
 
 // Replaces each byte that is not part of valid UTF-8 with U+FFFD.
 std::string ToValidUtf8(std::string_view bytes);

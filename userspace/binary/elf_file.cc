@@ -2,8 +2,11 @@
 
 #include <gelf.h>
 #include <libelf.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "binary/processor.h"
 
@@ -26,11 +29,17 @@ std::string_view StringAt(Elf* elf, size_t section_index, size_t offset) {
 }  // namespace
 
 void ElfFile::Closer::operator()(Elf* elf) const { elf_end(elf); }
+void ElfFile::Unmapper::operator()(char* start) const { munmap(start, size); }
 
 absl::StatusOr<ElfFile> ElfFile::Open(int fd) {
   elf_version(EV_CURRENT);
   ElfFile file;
-  file.elf_.reset(elf_begin(fd, ELF_C_READ_MMAP, nullptr));
+  const auto image_size = static_cast<size_t>(std::max<off_t>(lseek(fd, 0, SEEK_END), 1));
+  void* image = mmap(nullptr, image_size, PROT_READ, MAP_PRIVATE, fd, 0);
+  if (image == MAP_FAILED) return SystemError(errno, "cannot map it");
+  file.mapping_ = {static_cast<char*>(image), Unmapper{image_size}};
+  file.image_ = {file.mapping_.get(), image_size};
+  file.elf_.reset(elf_memory(file.mapping_.get(), image_size));
   Elf* elf = file.elf_.get();
   GElf_Ehdr header;
   if (elf == nullptr || gelf_getehdr(elf, &header) == nullptr) {
@@ -40,30 +49,32 @@ absl::StatusOr<ElfFile> ElfFile::Open(int fd) {
     return Problem(absl::StatusCode::kUnimplemented, "the code is not for x86-64",
                    "torchtrace traces 64-bit x86 programs only.");
   }
-  size_t image_size = 0;
-  const char* image = elf_rawfile(elf, &image_size);
   size_t segment_count = 0;
-  if (image == nullptr || elf_getphdrnum(elf, &segment_count) != 0) {
+  if (elf_getphdrnum(elf, &segment_count) != 0) {
     return Problem(absl::StatusCode::kInvalidArgument, "a damaged ELF file");
   }
-  file.image_ = {image, image_size};
   for (size_t i = 0; i < segment_count; ++i) {
     GElf_Phdr segment;
     if (gelf_getphdr(elf, static_cast<int>(i), &segment) == nullptr) break;
     if (segment.p_type != PT_LOAD || segment.p_offset > image_size) continue;
     file.segments_.push_back({segment.p_vaddr, segment.p_offset,
-                              std::min<uint64_t>(segment.p_filesz, image_size - segment.p_offset)});
+                              std::min<uint64_t>(segment.p_filesz, image_size - segment.p_offset),
+                              (segment.p_flags & PF_X) != 0});
   }
   return file;
 }
 
 void ElfFile::ForEachSymbol(SymbolTable table, absl::FunctionRef<void(const Symbol&)> visit) const {
+  constexpr int kSymbolsPerRelease = 100'000;
   const GElf_Word type = table == SymbolTable::kDynamic ? SHT_DYNSYM : SHT_SYMTAB;
   ForEachSection(elf_.get(), [&](Elf_Scn* section, const GElf_Shdr& header) {
     if (header.sh_type != type) return;
     Elf_Data* data = elf_getdata(section, nullptr);
     GElf_Sym symbol;
     for (int i = 0; gelf_getsym(data, i, &symbol) != nullptr; ++i) {
+      // The full table's names run to 80 MB, which would all count as the tracer's memory.
+      if (i % kSymbolsPerRelease == kSymbolsPerRelease - 1)
+        madvise(mapping_.get(), image_.size(), MADV_DONTNEED);
       visit({.name = StringAt(elf_.get(), header.sh_link, symbol.st_name),
              .address = symbol.st_value,
              .size = symbol.st_size,
@@ -92,21 +103,21 @@ bool ElfFile::HasDynamicRelocationFor(std::string_view symbol) const {
   return found;
 }
 
-const ElfFile::Segment* ElfFile::SegmentOf(uint64_t address) const {
-  for (const Segment& segment : segments_) {
+const LoadSegment* ElfFile::SegmentOf(uint64_t address) const {
+  for (const LoadSegment& segment : segments_) {
     if (address >= segment.address && address - segment.address < segment.size) return &segment;
   }
   return nullptr;
 }
 
 std::string_view ElfFile::BytesAt(uint64_t address) const {
-  const Segment* segment = SegmentOf(address);
+  const LoadSegment* segment = SegmentOf(address);
   if (segment == nullptr) return {};
   return image_.substr(segment->offset, segment->size).substr(address - segment->address);
 }
 
 std::optional<uint64_t> ElfFile::FileOffsetOf(uint64_t address) const {
-  const Segment* segment = SegmentOf(address);
+  const LoadSegment* segment = SegmentOf(address);
   if (segment == nullptr) return std::nullopt;
   return segment->offset + (address - segment->address);
 }

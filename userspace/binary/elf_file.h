@@ -23,11 +23,18 @@ struct Symbol {
   bool is_defined = false;
 };
 
+struct LoadSegment {
+  uint64_t address = 0;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  bool executable = false;
+};
+
 enum class SymbolTable { kDynamic, kFull };
 
 class ElfFile {
  public:
-  // `fd` must outlive the result. Code for another processor is kUnimplemented, and a file that
+  // Code for another processor is kUnimplemented, and a file that
   // is not ELF is kInvalidArgument.
   static absl::StatusOr<ElfFile> Open(int fd);
 
@@ -40,25 +47,28 @@ class ElfFile {
   std::string_view BytesAt(uint64_t address) const;
   std::optional<uint64_t> FileOffsetOf(uint64_t address) const;
 
+  const std::vector<LoadSegment>& segments() const { return segments_; }
+  size_t size() const { return image_.size(); }
+
   // Empty if there is no such section.
   std::string_view SectionBytes(std::string_view name) const;
 
  private:
-  struct Segment {
-    uint64_t address;
-    uint64_t offset;
-    uint64_t size;
-  };
   struct Closer {
     void operator()(Elf* elf) const;
   };
+  struct Unmapper {
+    size_t size;
+    void operator()(char* start) const;
+  };
 
   ElfFile() = default;
-  const Segment* SegmentOf(uint64_t address) const;
+  const LoadSegment* SegmentOf(uint64_t address) const;
 
+  std::unique_ptr<char, Unmapper> mapping_{nullptr, Unmapper{0}};
   std::unique_ptr<Elf, Closer> elf_;
   std::string_view image_;
-  std::vector<Segment> segments_;
+  std::vector<LoadSegment> segments_;
 };
 
 }  // namespace torchtrace

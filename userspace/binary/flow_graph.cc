@@ -42,9 +42,10 @@ class GraphBuilder {
     const bool in_body = graph_[node].in_body;
     Excursion excursion = in_body ? Excursion{.entered_at = instruction.target} : excursions_[node];
     const Flow flow = instruction.flow;
+    if (flow == Flow::kIndirectJump && in_body) return ReachEveryReturn(node);
     if (flow == Flow::kIndirectJump || (flow == Flow::kReturn && !in_body)) {
       if (excursion.passed_call) return absl::OkStatus();
-      return Unsupported("a tail call or computed jump", instruction.address);
+      return Unsupported("a tail call", instruction.address);
     }
     if (flow == Flow::kJump || flow == Flow::kBranch) {
       TT_RETURN_IF_ERROR(Reach(instruction.target, excursion, node));
@@ -56,6 +57,17 @@ class GraphBuilder {
     if (flow == Flow::kCall && FollowsStackGuardCheck(node)) return absl::OkStatus();
     excursion.passed_call |= flow == Flow::kCall;
     return Reach(instruction.next(), excursion, node);
+  }
+
+  // A switch may go anywhere in the body. Compilers keep no data there, so it can be read through.
+  absl::Status ReachEveryReturn(uint32_t from) {
+    for (uint64_t address = function_.start; function_.Contains(address);) {
+      const std::optional<Instruction> instruction = disassembler_.Decode(code_(address), address);
+      if (!instruction) return Unsupported("an unknown instruction", address);
+      if (instruction->flow == Flow::kReturn) TT_RETURN_IF_ERROR(Reach(address, {}, from));
+      address = instruction->next();
+    }
+    return absl::OkStatus();
   }
 
   // A call there is __stack_chk_fail, which never returns. Falling through it would join the

@@ -32,10 +32,11 @@ struct FlowNode {
   bool returns() const { return in_body && instruction.flow == Flow::kReturn; }
 };
 
-// Node 0 is the entry. Paths that only an exception takes are absent.
+// Node 0 is the entry. Paths that only an exception takes are absent. A computed jump leads
+// straight to every return.
 using FlowGraph = std::vector<FlowNode>;
 
-// Fails if the function can leave other than by its own return instructions or an exception.
+// Fails if the function makes a direct tail call, by which it leaves with no return.
 absl::StatusOr<FlowGraph> BuildFlowGraph(Disassembler& disassembler, CodeReader code,
                                          AddressRange function);
 

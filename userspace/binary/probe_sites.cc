@@ -62,6 +62,10 @@ class ExitFinder {
   explicit ExitFinder(const FlowGraph& graph) : graph_(graph), returns_(ReturnsOf(graph)) {}
 
   Nodes Find() const {
+    const auto is_switch = [](const FlowNode& node) {
+      return node.in_body && node.instruction.flow == Flow::kIndirectJump;
+    };
+    if (std::any_of(graph_.begin(), graph_.end(), is_switch)) return returns_;
     const Nodes candidates = Candidates();
     for (const uint32_t candidate : candidates) {
       if (Covers({candidate})) return {candidate};

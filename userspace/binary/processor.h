@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "base/status.h"
 
@@ -40,6 +41,34 @@ struct Instruction {
   uint64_t next() const { return address + size; }
 };
 
+struct MemoryUse {
+  enum Kind : uint8_t {
+    kLoadsField,    // A word at the offset `value` from a pointer.
+    kTakesAddress,  // That of the static data at `value`.
+  };
+  Kind kind;
+  uint64_t value;
+};
+
+// The 64-bit words that an argument is made of.
+struct Passing {
+  int integers = 0;
+  int floats = 0;
+};
+
+// Places a function's arguments in turn. Slots number the integer argument registers, and after
+// them the words on the stack.
+class ArgumentPlacer {
+ public:
+  // The slot of its first word. Its other integer words follow.
+  int Place(Passing passing);
+
+ private:
+  int integer_registers_ = 0;
+  int float_registers_ = 0;
+  int stack_words_ = 0;
+};
+
 // Not thread-safe: each thread needs its own.
 class Disassembler {
  public:
@@ -50,6 +79,9 @@ class Disassembler {
 
   // The instruction at the start of `code`, which lies at `address`.
   std::optional<Instruction> Decode(std::string_view code, uint64_t address);
+
+  // For `code` from start to end, or up to an instruction that is not known.
+  std::vector<MemoryUse> FindMemoryUses(std::string_view code, uint64_t address);
 
  private:
   Disassembler() = default;

@@ -2,6 +2,7 @@
 #include <elf.h>
 
 #include <cstring>
+#include <utility>
 
 #include "binary/processor.h"
 
@@ -109,6 +110,45 @@ std::optional<Instruction> Disassembler::Decode(std::string_view code, uint64_t 
     instruction.target = DirectTarget(decoded).value_or(0);
   }
   return instruction;
+}
+
+std::vector<MemoryUse> Disassembler::FindMemoryUses(std::string_view code, uint64_t address) {
+  std::vector<MemoryUse> uses;
+  cs_option(handle_, CS_OPT_DETAIL, CS_OPT_ON);
+  cs_insn* decoded = cs_malloc(handle_);
+  const auto* bytes = reinterpret_cast<const uint8_t*>(code.data());
+  for (size_t size = code.size();
+       decoded != nullptr && cs_disasm_iter(handle_, &bytes, &size, &address, decoded);) {
+    const cs_x86& detail = decoded->detail->x86;
+    const cs_x86_op& source = detail.operands[1];
+    if (detail.op_count != 2 || source.type != X86_OP_MEM || source.mem.index != X86_REG_INVALID)
+      continue;
+    const auto offset = static_cast<uint64_t>(source.mem.disp);
+    const bool from_pointer = source.mem.base != X86_REG_RIP && source.mem.base != X86_REG_RSP &&
+                              source.mem.base != X86_REG_INVALID;
+    if (decoded->id == X86_INS_LEA && source.mem.base == X86_REG_RIP) {
+      uses.push_back({MemoryUse::kTakesAddress, address + offset});
+    } else if (decoded->id != X86_INS_LEA && source.size == 8 && from_pointer &&
+               source.mem.disp >= 0) {
+      uses.push_back({MemoryUse::kLoadsField, offset});
+    }
+  }
+  if (decoded != nullptr) cs_free(decoded, 1);
+  cs_option(handle_, CS_OPT_DETAIL, CS_OPT_OFF);
+  return uses;
+}
+
+int ArgumentPlacer::Place(Passing passing) {
+  constexpr int kIntegerRegisters = 6;
+  constexpr int kFloatRegisters = 8;
+  const int words = passing.integers + passing.floats;
+  // An argument goes wholly in registers or wholly on the stack.
+  if (words > 2 || integer_registers_ + passing.integers > kIntegerRegisters ||
+      float_registers_ + passing.floats > kFloatRegisters) {
+    return kIntegerRegisters + std::exchange(stack_words_, stack_words_ + words);
+  }
+  float_registers_ += passing.floats;
+  return std::exchange(integer_registers_, integer_registers_ + passing.integers);
 }
 
 }  // namespace torchtrace

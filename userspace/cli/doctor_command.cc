@@ -48,9 +48,9 @@ std::string FormatJson(const Diagnosis& diagnosis) {
       for (const auto& plan : diagnosis.libraries) {
         json.Object([&] {
           json.Member("path", plan->path);
-          json.Member("ops", plan->Count(Probe::kOpEnter));
+          json.Member("ops", plan->op_count);
           json.Member("unprobed_ops", plan->unprobed_ops.size());
-          json.Member("exit_sites", plan->Count(Probe::kOpExit));
+          json.Member("exit_sites", plan->exit_sites);
           json.Member("emulated_exit_sites", plan->emulated_exit_sites);
           json.Key("op_names").Array([&] {
             for (const std::string& name : plan->op_names) json.Value(name);

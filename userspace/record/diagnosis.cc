@@ -27,21 +27,22 @@ absl::StatusOr<std::string> TryProbes() {
 absl::StatusOr<NewCode> PlanJob(pid_t root) {
   DiscardingSink sink;
   Interner names(sink);
-  PlanCache cache(names);
+  CallTable calls;
+  PlanCache cache(names, calls);
   std::set<FileId> seen;
   TT_ASSIGN_OR_RETURN(NewCode all, cache.PlanNewCode(root, seen));
   for (const pid_t pid : WithDescendants({root})) {
     const absl::StatusOr<NewCode> code = cache.PlanNewCode(pid, seen);
-    if (code.ok()) all.plans.insert(all.plans.end(), code->plans.begin(), code->plans.end());
+    if (code.ok()) all.files.insert(all.files.end(), code->files.begin(), code->files.end());
   }
   return all;
 }
 
 std::string DescribeOps(const ProbePlan& plan) {
   std::string text = fmt::format("{}: {}, {} of their exit sites emulated", plan.path,
-                                 FormatCountOf(plan.Count(Probe::kOpEnter), "op"),
+                                 FormatCountOf(plan.op_count, "op"),
                                  FormatPercent(static_cast<double>(plan.emulated_exit_sites),
-                                               static_cast<double>(plan.Count(Probe::kOpExit))));
+                                               static_cast<double>(plan.exit_sites)));
   if (!plan.unprobed_ops.empty()) {
     text += fmt::format("; cannot probe {}", fmt::join(plan.unprobed_ops, ", "));
   }
@@ -53,7 +54,7 @@ absl::Status DiagnoseJob(pid_t root, Diagnosis& diagnosis) {
   TT_ASSIGN_OR_RETURN(const NewCode code, PlanJob(process.pid()));
   diagnosis.checks.push_back({"process", fmt::format("{} ({})", process.pid(), process.Command())});
   std::string allocator = "not found, so the memory columns will be empty";
-  for (const auto& plan : code.plans) {
+  for (const auto& [plan, bias] : code.files) {
     if (plan->has_allocator()) allocator = plan->path;
     if (!plan->has_ops()) continue;
     diagnosis.libraries.push_back(plan);

@@ -16,7 +16,7 @@ void EventPump::DrainThrough(Nanos time) {
     const Nanos started = KernelNow();
     bool passed = false;
     programs_.events().Drain([&](std::string_view event) {
-      const auto header = EventAs<EventHeader>(event);
+      const auto header = ValueAt<EventHeader>(event, 0);
       const auto event_time = static_cast<Nanos>(header.time);
       passed = event_time > time;
       if (event_time <= stop_time_) {

@@ -12,9 +12,8 @@ namespace torchtrace {
 
 class EventPump {
  public:
-  EventPump(ProbePrograms& programs, RecordSink& sink) : programs_(programs), translator_(sink) {}
-
-  EventTranslator& translator() { return translator_; }
+  EventPump(ProbePrograms& programs, EventTranslator& translator)
+      : programs_(programs), translator_(translator) {}
 
   // Translates every event that was queued before `time`, and at most one after.
   void DrainThrough(Nanos time);
@@ -24,7 +23,7 @@ class EventPump {
 
  private:
   ProbePrograms& programs_;
-  EventTranslator translator_;
+  EventTranslator& translator_;
   Nanos stop_time_ = std::numeric_limits<Nanos>::max();
 };
 

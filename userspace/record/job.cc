@@ -54,6 +54,35 @@ absl::Status Job::AdoptLaunched(pid_t pid) {
   return context_.programs.Follow(pid, {});
 }
 
+void Job::Sweep(JobFinder& finder, std::optional<Nanos> unwatched_since) {
+  std::vector<pid_t> known;
+  for (const auto& [pid, member] : members_) known.push_back(pid);
+  const Sighting sighting = finder.Look();
+  // A fork or an exit is better learnt of from its event, which has the time.
+  TakeLifecycleEvents();
+  for (const pid_t pid : known) {
+    if (!sighting.in_scope.contains(pid)) Drop(pid, KernelNow());
+  }
+  for (const pid_t pid : sighting.with_libtorch) {
+    if (members_.contains(pid)) continue;
+    const absl::StatusOr<Member*> added = Add(pid);
+    if (!added.ok()) continue;
+    Warn(**added, context_.programs.Follow(pid, {}));
+    if (unwatched_since) {
+      ScheduleScan(**added, *unwatched_since, 0);
+    } else {
+      Warn(**added, Scan(**added));
+    }
+  }
+}
+
+void Job::Drop(pid_t pid, Nanos time) {
+  auto member = members_.extract(pid);
+  if (!member) return;
+  context_.programs.Unfollow(pid);
+  EndImage(member.mapped(), time);
+}
+
 absl::StatusOr<Job::Member*> Job::Add(pid_t pid) {
   TT_ASSIGN_OR_RETURN(Process process, Process::Open(pid));
   const pid_t leader = process.pid();
@@ -90,13 +119,14 @@ void Job::Update() {
 void Job::TakeLifecycleEvents() {
   const Nanos started = KernelNow();
   context_.programs.lifecycle().Drain([&](std::string_view bytes) {
-    const auto event = EventAs<LifecycleEvent>(bytes);
+    const auto event = ValueAt<LifecycleEvent>(bytes, 0);
     On(event);
     return static_cast<Nanos>(event.time) <= started;
   });
 }
 
 void Job::On(const LifecycleEvent& event) {
+  if (event.kind == kLifecycleWakeUp) return;
   if (event.kind == kLifecycleFork || event.kind == kLifecycleVfork) return OnFork(event);
   const auto time = static_cast<Nanos>(event.time);
   if (const auto gone = gone_forks_.extract(static_cast<pid_t>(event.pid))) {
@@ -167,10 +197,7 @@ void Job::Audit(Nanos now) {
   TakeLifecycleEvents();
   for (const pid_t pid : exited) {
     const auto found = members_.find(pid);
-    if (found == members_.end() || !found->second.process.HasExited()) continue;
-    context_.programs.Unfollow(pid);
-    EndImage(found->second, now);
-    members_.erase(found);
+    if (found != members_.end() && found->second.process.HasExited()) Drop(pid, now);
   }
 
   const uint64_t lost = context_.programs.lost_lifecycle_events();
@@ -231,11 +258,7 @@ void Job::Publish(const Member& member) const {
 
 void Job::End(Nanos time) {
   context_.pump.StopAt(time);
-  for (auto& [pid, member] : members_) {
-    context_.programs.Unfollow(pid);
-    EndImage(member, time);
-  }
-  members_.clear();
+  while (!members_.empty()) Drop(members_.begin()->first, time);
 }
 
 std::unique_ptr<ProbedImage> Job::NewImage() {

@@ -12,6 +12,7 @@
 
 #include "base/status.h"
 #include "record/probed_image.h"
+#include "target/job_finder.h"
 #include "target/process.h"
 
 namespace torchtrace {
@@ -24,6 +25,10 @@ class Job {
   absl::Status Adopt(const std::vector<pid_t>& roots);
   // Follows a child that has yet to call exec.
   absl::Status AdoptLaunched(pid_t pid);
+
+  // Follows the processes that have libtorch, and lets go of those that are no longer in scope.
+  // `unwatched_since` is when the look before was taken. With none, they are probed at once.
+  void Sweep(JobFinder& finder, std::optional<Nanos> unwatched_since);
 
   // Takes in forks, execs, library loads and exits, and probes new code. Does not block.
   void Update();
@@ -61,6 +66,7 @@ class Job {
 
   absl::StatusOr<Member*> Add(pid_t pid);
   absl::Status FollowDescendants();
+  void Drop(pid_t pid, Nanos time);
   void WarnOfIdleRoots();
   void TakeLifecycleEvents();
   void On(const LifecycleEvent& event);

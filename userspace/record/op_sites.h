@@ -1,4 +1,4 @@
-// Finds the entry and the exits of each of libtorch's ops.
+// Finds the entry and the exits of each of libtorch's ops, and where its tensors are passed.
 #pragma once
 
 #include <string>
@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "binary/elf_file.h"
 #include "binary/probe_sites.h"
+#include "bpf/settings.h"
 
 namespace torchtrace {
 
@@ -15,8 +16,15 @@ struct FunctionSites {
   std::vector<ProbeSite> exits;
 };
 
+enum class ExitsAt { kEndOfWork, kReturns };
+
+absl::StatusOr<FunctionSites> FindFunctionSites(Disassembler& disassembler, const ElfFile& file,
+                                                const Symbol& function,
+                                                ExitsAt exits = ExitsAt::kEndOfWork);
+
 struct OpSites {
   std::string name;
+  CallPlan plan;
   absl::StatusOr<FunctionSites> sites;
 };
 

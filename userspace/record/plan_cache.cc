@@ -5,6 +5,19 @@
 #include <cerrno>
 
 namespace torchtrace {
+namespace {
+
+// From the executable segment that the mapping shows.
+uint64_t BiasOf(const ProbePlan& plan, const Mapping& mapping) {
+  const uint64_t middle = mapping.offset + (mapping.end - mapping.start) / 2;
+  const LoadSegment* found = nullptr;
+  for (const LoadSegment& segment : plan.segments) {
+    if (segment.executable && (found == nullptr || segment.offset <= middle)) found = &segment;
+  }
+  return found != nullptr ? (mapping.start - mapping.offset) - (found->address - found->offset) : 0;
+}
+
+}  // namespace
 
 absl::StatusOr<NewCode> PlanCache::PlanNewCode(pid_t pid, std::set<FileId>& seen) {
   TT_ASSIGN_OR_RETURN(const std::vector<Mapping> mappings, ReadMappings(pid));
@@ -18,7 +31,7 @@ absl::StatusOr<NewCode> PlanCache::PlanNewCode(pid_t pid, std::set<FileId>& seen
     // Of several files, the one worth naming is PyTorch's.
     const bool names_torch = mapping.path.find("libtorch") != std::string::npos;
     if (!settled && (names_torch || code.unreadable.ok())) code.unreadable = plan.status();
-    if (plan.ok()) code.plans.push_back(*std::move(plan));
+    if (plan.ok()) code.files.push_back({*plan, BiasOf(**plan, mapping)});
   }
   return code;
 }
@@ -33,7 +46,8 @@ absl::StatusOr<std::shared_ptr<const ProbePlan>> PlanCache::PlanFor(pid_t pid,
       {info.st_dev, info.st_ino}, info.st_size, info.st_mtim.tv_sec, info.st_mtim.tv_nsec};
   if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
 
-  auto plan = PlanProbes(std::move(file), mapping.path, IsMainExecutable(pid, mapping), names_);
+  auto plan =
+      PlanProbes(std::move(file), mapping.path, IsMainExecutable(pid, mapping), names_, calls_);
   TT_RETURN_IF_ERROR(Explain(plan.status(), mapping.path));
   if (plans_.size() >= kMaxPlans) {
     std::erase_if(plans_, [](const auto& entry) { return entry.second.use_count() == 1; });

@@ -17,14 +17,19 @@
 
 namespace torchtrace {
 
+struct LoadedFile {
+  std::shared_ptr<const ProbePlan> plan;
+  uint64_t bias = 0;  // From the file's addresses to the process's.
+};
+
 struct NewCode {
-  std::vector<std::shared_ptr<const ProbePlan>> plans;
+  std::vector<LoadedFile> files;
   absl::Status unreadable;  // The first file that had to be left out, and why.
 };
 
 class PlanCache {
  public:
-  explicit PlanCache(Interner& names) : names_(names) {}
+  PlanCache(Interner& names, CallTable& calls) : names_(names), calls_(calls) {}
 
   // Plans for the code that the process has mapped, but for files in `seen`. Adds them to `seen`.
   absl::StatusOr<NewCode> PlanNewCode(pid_t pid, std::set<FileId>& seen);
@@ -36,6 +41,7 @@ class PlanCache {
   absl::StatusOr<std::shared_ptr<const ProbePlan>> PlanFor(pid_t pid, const Mapping& mapping);
 
   Interner& names_;
+  CallTable& calls_;
   std::map<Key, std::shared_ptr<const ProbePlan>> plans_;
 };
 

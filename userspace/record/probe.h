@@ -14,6 +14,10 @@ enum class Probe : uint8_t {
   kFreeCpu,
   kAllocCpuReturn,
   kAllocCpu,
+  kNodeMade,
+  kLabelEnd,
+  kRegionEnd,
+  kLabelMade,
   kOpExit,
   kOpEnter,
 };

@@ -33,10 +33,12 @@ struct ProbeContext {
   ProbePrograms& programs;
   LinkCloser& closer;
   RecordSink& sink;
-  EventPump pump{programs, sink};
   Interner names{sink};
-  PlanCache plans{names};
+  CallTable calls;
+  PlanCache plans{names, calls};
   Notices notices{sink};
+  EventTranslator translator{sink, names, calls};
+  EventPump pump{programs, translator};
 };
 
 }  // namespace torchtrace

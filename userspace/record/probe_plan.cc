@@ -1,141 +1,223 @@
 #include "record/probe_plan.h"
 
-#include <algorithm>
-#include <array>
-#include <optional>
-
-#include "binary/elf_file.h"
-#include "binary/probe_sites.h"
+#include "record/known_symbols.h"
 #include "record/op_sites.h"
-#include "target/op_names.h"
+#include "target/memory.h"
+#include "target/torch_layout.h"
 
 namespace torchtrace {
 namespace {
 
-constexpr std::string_view kLoaderHook = "_dl_debug_state";
-constexpr std::string_view kBeginCatch = "__cxa_begin_catch";
-constexpr std::string_view kReporterNew = "_ZN3c1025ProfiledCPUMemoryReporter3NewEPvm";
-constexpr std::string_view kReporterDelete = "_ZN3c1025ProfiledCPUMemoryReporter6DeleteEPv";
-constexpr std::string_view kAllocCpu = "_ZN3c109alloc_cpuEm";
-constexpr std::string_view kFreeCpu = "_ZN3c108free_cpuEPv";
-constexpr std::array kWantedFunctions = {kLoaderHook,     kBeginCatch, kReporterNew,
-                                         kReporterDelete, kAllocCpu,   kFreeCpu};
-
-bool GainsCode(std::string_view function) {
-  constexpr std::array<std::string_view, 10> kPrefixes = {
-      "dlopen", "dlmopen", "exec",        "fexecve", "fork",
-      "vfork",  "clone",   "posix_spawn", "system",  "popen"};
-  return std::any_of(kPrefixes.begin(), kPrefixes.end(),
-                     [&](std::string_view prefix) { return function.starts_with(prefix); });
+FileLayout LayoutOf(const ElfFile& file, const KnownSymbols& symbols, Disassembler& disassembler) {
+  FileLayout layout;
+  const Symbol* runtime = symbols.First(Known::kPythonRuntime);
+  if (runtime != nullptr && symbols.First(Known::kPythonInitialize) != nullptr) {
+    layout.python_runtime = runtime->address;
+    layout.python_minor = symbols.First(Known::kPythonNewRef) != nullptr ? 10 : 9;
+    if (const Symbol* version = symbols.First(Known::kPythonVersion)) {
+      layout.python_minor = ValueAt<uint8_t>(file.BytesAt(version->address), 2);
+    }
+  }
+  const Symbol* dim = symbols.First(Known::kDimCustom);
+  const Symbol* numel = symbols.First(Known::kNumelCustom);
+  if (dim != nullptr && numel != nullptr)
+    layout.tensor_sizes = FindTensorSizesOffset(disassembler, file, *dim, *numel);
+  if (const Symbol* takes_string = symbols.First(Known::kLabelEnter)) {
+    layout.string_size = takes_string->name.find("__cxx11") != std::string_view::npos ? 32 : 8;
+  }
+  const Symbol* vtable = symbols.First(Known::kPythonNodeVtable);
+  const Symbol* name = symbols.First(Known::kPythonNodeName);
+  if (vtable == nullptr || name == nullptr) return layout;
+  if (const std::optional<uint16_t> offset =
+          FindPythonNodeObjectOffset(disassembler, file, *name)) {
+    constexpr uint64_t kFirstMethod = 16;  // Objects point there, past the offset and the typeinfo.
+    layout.python_node_vtable = vtable->address + kFirstMethod;
+    layout.python_node_object = *offset;
+  }
+  return layout;
 }
 
 class Planner {
  public:
-  Planner(const ElfFile& file, Disassembler& disassembler, ProbePlan& plan)
-      : file_(file), disassembler_(disassembler), plan_(plan) {}
+  Planner(const ElfFile& file, const KnownSymbols& symbols, Disassembler& disassembler,
+          Interner& names, CallTable& calls, ProbePlan& plan)
+      : file_(file),
+        symbols_(symbols),
+        disassembler_(disassembler),
+        names_(names),
+        calls_(calls),
+        plan_(plan) {}
 
-  absl::Status Plan(bool is_main_executable, Interner& names) {
-    file_.ForEachSymbol(SymbolTable::kDynamic, [&](const Symbol& symbol) { Note(symbol); });
-    if (is_main_executable) {
-      plan_.can_gain_code |= !imports_anything_;  // Linked statically: there is no telling.
-      file_.ForEachSymbol(SymbolTable::kFull, [&](const Symbol& symbol) { Note(symbol); });
-    }
-    AddEntry(Probe::kLibraryLoad, kLoaderHook);
-    AddEntry(Probe::kCatch, kBeginCatch);
+  absl::Status Plan() {
+    AddEntries(Probe::kLibraryLoad, Known::kLoaderHook);
+    AddEntries(Probe::kCatch, Known::kBeginCatch);
     AddAllocator();
-    return op_calls_.empty() ? absl::OkStatus() : AddOps(names);
+    TT_RETURN_IF_ERROR(AddOps());
+    AddOtherDispatch();
+    AddAutograd();
+    AddLabels();
+    AddCompiledCode();
+    return absl::OkStatus();
   }
 
  private:
-  void Note(const Symbol& symbol) {
-    if (!symbol.is_defined) {
-      imports_anything_ |= !symbol.name.empty();
-      plan_.can_gain_code |= GainsCode(symbol.name);
-    } else if (!symbol.is_function) {
-      return;
-    } else if (OpOfCallSymbol(symbol.name)) {
-      op_calls_.emplace(symbol.address, symbol);
-    } else if (std::find(kWantedFunctions.begin(), kWantedFunctions.end(), symbol.name) !=
-               kWantedFunctions.end()) {
-      functions_.emplace(symbol.name, symbol);
-    }
-  }
-
   void Add(Probe probe, const ProbeSite& site, uint32_t payload = 0) {
-    if (const std::optional<uint64_t> offset = file_.FileOffsetOf(site.address)) {
+    if (const std::optional<uint64_t> offset = file_.FileOffsetOf(site.address))
       plan_.sites[probe].push_back({*offset, payload});
+  }
+
+  void AddEntries(Probe probe, Known known, uint32_t payload = 0) {
+    const auto code = [&](uint64_t address) { return file_.BytesAt(address); };
+    for (const Symbol& function : symbols_.All(known)) {
+      const auto site = FindEntrySite(disassembler_, code, function.address);
+      if (site.ok()) Add(probe, *site, payload);
     }
   }
 
-  void AddEntry(Probe probe, std::string_view function) {
-    const auto found = functions_.find(function);
-    if (found == functions_.end()) return;
-    const auto site = FindEntrySite(disassembler_, code_, found->second.address);
-    if (site.ok()) Add(probe, *site);
+  bool AddCall(std::string_view name, const CallPlan& plan,
+               const absl::StatusOr<FunctionSites>& sites, Probe exit_probe = Probe::kOpExit) {
+    const std::optional<uint32_t> call =
+        sites.ok() ? calls_.Add({names_.Intern(name), plan}) : std::nullopt;
+    if (!call) return false;
+    Add(Probe::kOpEnter, sites->entry, *call);
+    for (const ProbeSite& exit : sites->exits) Add(exit_probe, exit, *call);
+    return true;
+  }
+
+  absl::StatusOr<FunctionSites> SitesOf(const Symbol& function,
+                                        ExitsAt exits = ExitsAt::kEndOfWork) {
+    return FindFunctionSites(disassembler_, file_, function, exits);
+  }
+
+  // `rows` says what the user will lack if this fails, or if the file has no such function though
+  // it is `expected` to.
+  void AddCalls(Known known, std::string_view name, const CallPlan& plan, const char* rows,
+                bool expected) {
+    if (expected && symbols_.First(known) == nullptr) plan_.missing_rows.insert(rows);
+    for (const Symbol& function : symbols_.All(known)) {
+      CallPlan fitted = plan;
+      // The compiler's copies of callBoxed have dropped its unused `this`.
+      if (function.name.find('.') != std::string_view::npos) --fitted.subject_slot;
+      if (!AddCall(name, fitted, SitesOf(function))) plan_.missing_rows.insert(rows);
+    }
   }
 
   void AddAllocator() {
-    const auto is_called = [&](std::string_view function) {
-      return functions_.contains(function) && file_.HasDynamicRelocationFor(function);
+    const auto is_called = [&](Known known) {
+      const Symbol* function = symbols_.First(known);
+      return function != nullptr && file_.HasDynamicRelocationFor(function->name);
     };
     // The reporter is told both address and size, so it needs no probe on a return.
-    if (is_called(kReporterNew) && is_called(kReporterDelete)) {
-      AddEntry(Probe::kReporterNew, kReporterNew);
-      AddEntry(Probe::kReporterDelete, kReporterDelete);
+    if (is_called(Known::kReporterNew) && is_called(Known::kReporterDelete)) {
+      AddEntries(Probe::kReporterNew, Known::kReporterNew);
+      AddEntries(Probe::kReporterDelete, Known::kReporterDelete);
       return;
     }
-    if (!functions_.contains(kAllocCpu) || !functions_.contains(kFreeCpu)) return;
-    const Symbol& alloc = functions_.at(kAllocCpu);
-    const auto graph = BuildFlowGraph(disassembler_, code_, {alloc.address, alloc.size});
-    const auto returns = graph.ok() ? FindReturnSites(*graph) : graph.status();
-    if (!returns.ok()) return;
-    AddEntry(Probe::kAllocCpu, kAllocCpu);
-    for (const ProbeSite& site : *returns) Add(Probe::kAllocCpuReturn, site);
-    AddEntry(Probe::kFreeCpu, kFreeCpu);
+    const Symbol* alloc = symbols_.First(Known::kAllocCpu);
+    if (alloc == nullptr || symbols_.First(Known::kFreeCpu) == nullptr) return;
+    const absl::StatusOr<FunctionSites> sites = SitesOf(*alloc, ExitsAt::kReturns);
+    if (!sites.ok()) return;
+    Add(Probe::kAllocCpu, sites->entry);
+    for (const ProbeSite& site : sites->exits) Add(Probe::kAllocCpuReturn, site);
+    AddEntries(Probe::kFreeCpu, Known::kFreeCpu);
   }
 
-  absl::Status AddOps(Interner& names) {
-    std::vector<Symbol> calls;
-    for (const auto& [address, symbol] : op_calls_) calls.push_back(symbol);
-    TT_ASSIGN_OR_RETURN(const std::vector<OpSites> ops, FindOpSites(file_, calls));
+  absl::Status AddOps() {
+    if (symbols_.First(Known::kOpCall) == nullptr) return absl::OkStatus();
+    TT_ASSIGN_OR_RETURN(const std::vector<OpSites> ops,
+                        FindOpSites(file_, symbols_.All(Known::kOpCall)));
     for (const OpSites& op : ops) {
-      if (!op.sites.ok()) {
+      if (!AddCall(op.name, op.plan, op.sites)) {
         plan_.unprobed_ops.push_back(op.name);
         continue;
       }
+      ++plan_.op_count;
       plan_.op_names.insert(op.name);
-      const auto name = static_cast<uint32_t>(names.Intern(op.name));
-      Add(Probe::kOpEnter, op.sites->entry, name);
-      for (const ProbeSite& exit : op.sites->exits) {
-        Add(Probe::kOpExit, exit, name);
+      plan_.exit_sites += op.sites->exits.size();
+      for (const ProbeSite& exit : op.sites->exits)
         plan_.emulated_exit_sites += exit.emulated ? 1 : 0;
-      }
     }
     return absl::OkStatus();
   }
 
-  struct Code {
-    const ElfFile& file;
-    std::string_view operator()(uint64_t address) const { return file.BytesAt(address); }
-  };
+  void AddOtherDispatch() {
+    AddCalls(Known::kCallBoxed, "(boxed op)", {.kind = kCallBoxed, .subject_slot = 1},
+             "torch.ops calls and custom ops", plan_.has_ops());
+    // A collective has the dispatcher inlined in a method that looks the op up by name.
+    for (const Symbol& method : symbols_.All(Known::kProcessGroupMethod)) {
+      const std::optional<std::string> name =
+          FindStringUsedBy(disassembler_, file_, method, "c10d::");
+      if (name && !AddCall(*name, {.kind = kCallOp, .argument_count = kUnknownArgumentCount},
+                           SitesOf(method))) {
+        plan_.unprobed_ops.push_back(*name);
+      }
+    }
+  }
+
+  void AddAutograd() {
+    constexpr const char* kRows = "backward nodes";
+    AddCalls(Known::kEvaluateFunction, "autograd::engine::evaluate_function",
+             {.kind = kCallEvaluate, .subject_slot = 2}, kRows, plan_.has_ops());
+    AddCalls(Known::kNodeCall, "(backward node)", {.kind = kCallNode, .subject_slot = 1}, kRows,
+             plan_.has_ops());
+    AddCalls(Known::kFunctionApply, "(autograd.Function)", {.kind = kCallFunction},
+             "autograd.Function", symbols_.First(Known::kPythonNodeVtable) != nullptr);
+    AddEntries(Probe::kNodeMade, Known::kSetGradientEdge);
+  }
+
+  void AddLabels() {
+    const Symbol* enter = symbols_.First(Known::kLabelEnter);
+    if (enter != nullptr && symbols_.First(Known::kLabelEnd) != nullptr &&
+        AddCall("(label)", {.kind = kCallLabel, .subject_slot = 1},
+                SitesOf(*enter, ExitsAt::kReturns), Probe::kLabelMade)) {
+      AddEntries(Probe::kLabelEnd, Known::kLabelEnd);
+    } else if (plan_.has_ops()) {
+      plan_.missing_rows.insert("labels");
+    }
+  }
+
+  void AddCompiledCode() {
+    if (symbols_.First(Known::kRegionExit) != nullptr) {
+      if (const auto call =
+              calls_.Add({names_.Intern("Torch-Compiled Region"), {.kind = kCallRegion}})) {
+        AddEntries(Probe::kOpEnter, Known::kRegionEnter, *call);
+        AddEntries(Probe::kRegionEnd, Known::kRegionExit);
+      }
+    }
+    // The kernel's Python wrapper is probed, since the kernel itself is vector code, which not
+    // every disassembler can follow, nor every Linux single-step.
+    if (symbols_.First(Known::kKernelModule) == nullptr ||
+        symbols_.First(Known::kKernel) == nullptr)
+      return;
+    const Symbol* wrapper = symbols_.First(Known::kKernelWrapper);
+    const ExitsAt exits =
+        file_.HasDynamicRelocationFor("kernel") ? ExitsAt::kEndOfWork : ExitsAt::kReturns;
+    if (wrapper == nullptr ||
+        !AddCall("(Inductor kernel)", {.kind = kCallKernel}, SitesOf(*wrapper, exits))) {
+      plan_.missing_rows.insert("a compiled kernel");
+    }
+  }
 
   const ElfFile& file_;
-  const Code code_{file_};
+  const KnownSymbols& symbols_;
   Disassembler& disassembler_;
+  Interner& names_;
+  CallTable& calls_;
   ProbePlan& plan_;
-  bool imports_anything_ = false;
-  std::map<uint64_t, Symbol> op_calls_;  // By address, since both symbol tables may list one.
-  std::map<std::string_view, Symbol> functions_;
 };
 
 }  // namespace
 
 absl::StatusOr<ProbePlan> PlanProbes(UniqueFd file, std::string path, bool is_main_executable,
-                                     Interner& names) {
-  ProbePlan plan{.path = std::move(path)};
+                                     Interner& names, CallTable& calls) {
   TT_ASSIGN_OR_RETURN(const ElfFile elf, ElfFile::Open(file.get()));
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Disassembler> disassembler, Disassembler::Create());
-  TT_RETURN_IF_ERROR(Planner(elf, *disassembler, plan).Plan(is_main_executable, names));
+  const KnownSymbols symbols(elf, is_main_executable);
+  ProbePlan plan{.path = std::move(path),
+                 .segments = elf.segments(),
+                 .layout = LayoutOf(elf, symbols, *disassembler),
+                 .can_gain_code = symbols.can_gain_code()};
+  TT_RETURN_IF_ERROR(Planner(elf, symbols, *disassembler, names, calls, plan).Plan());
   if (!plan.sites.empty()) plan.file = std::move(file);
   return plan;
 }

@@ -4,24 +4,42 @@
 
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "base/file.h"
 #include "base/status.h"
+#include "binary/elf_file.h"
 #include "capture/interner.h"
+#include "record/call_table.h"
 #include "record/probe.h"
 
 namespace torchtrace {
+
+// What a file tells of its process's data. Addresses are the file's own.
+struct FileLayout {
+  std::optional<uint64_t> python_runtime;
+  int python_minor = 0;
+  std::optional<uint16_t> tensor_sizes;
+  std::optional<uint16_t> string_size;
+  std::optional<uint64_t> python_node_vtable;
+  uint16_t python_node_object = 0;
+};
 
 struct ProbePlan {
   std::string path;
   UniqueFd file;  // Kept open only if there are sites.
   std::map<Probe, std::vector<Site>> sites;
+  std::vector<LoadSegment> segments;
+  FileLayout layout;
+  size_t op_count = 0;
+  size_t exit_sites = 0;  // Of the ops.
   size_t emulated_exit_sites = 0;
   std::set<std::string> op_names;
   std::vector<std::string> unprobed_ops;  // Their exits could not be found.
+  std::set<std::string> missing_rows;  // Kinds of row whose functions could not be found or probed.
   // It can fork, exec or dlopen, so its process may yet come to run PyTorch.
   bool can_gain_code = false;
 
@@ -29,12 +47,11 @@ struct ProbePlan {
     const auto found = sites.find(probe);
     return found != sites.end() ? found->second.size() : 0;
   }
-  bool has_ops() const { return Count(Probe::kOpEnter) > 0; }
+  bool has_ops() const { return op_count > 0; }
   bool has_allocator() const { return Count(Probe::kReporterNew) + Count(Probe::kAllocCpu) > 0; }
 };
 
-// Only a main executable's unexported symbols are searched: large libraries have too many.
 absl::StatusOr<ProbePlan> PlanProbes(UniqueFd file, std::string path, bool is_main_executable,
-                                     Interner& names);
+                                     Interner& names, CallTable& calls);
 
 }  // namespace torchtrace

@@ -53,6 +53,14 @@ bpf_program* ProgramFor(const probes& skeleton, Probe probe) {
       return skeleton.progs.OnAllocCpuReturn;
     case Probe::kAllocCpu:
       return skeleton.progs.OnAllocCpu;
+    case Probe::kNodeMade:
+      return skeleton.progs.OnNodeMade;
+    case Probe::kLabelEnd:
+      return skeleton.progs.OnLabelEnd;
+    case Probe::kRegionEnd:
+      return skeleton.progs.OnRegionEnd;
+    case Probe::kLabelMade:
+      return skeleton.progs.OnLabelMade;
     case Probe::kOpExit:
       return skeleton.progs.OnOpExit;
     case Probe::kOpEnter:
@@ -150,6 +158,22 @@ void ProbePrograms::UpdateFollowed(pid_t pid, FollowedProcess settings) const {
 
 void ProbePrograms::Unfollow(pid_t pid) const {
   bpf_map_delete_elem(bpf_map__fd(skeleton_->maps.followed), &pid);
+}
+
+void ProbePrograms::PublishCalls(const CallTable& table) {
+  for (; published_calls_ < table.calls().size(); ++published_calls_) {
+    skeleton_->bss->call_plans[published_calls_] = table[published_calls_].plan;
+  }
+}
+
+absl::Status ProbePrograms::PublishLayout(ProcessId process, const TargetLayout& layout) const {
+  if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.layouts), &process, &layout, BPF_ANY) == 0)
+    return absl::OkStatus();
+  return SystemError(errno, "cannot trace so many processes", "Trace a smaller part of the job.");
+}
+
+void ProbePrograms::RemoveLayout(ProcessId process) const {
+  bpf_map_delete_elem(bpf_map__fd(skeleton_->maps.layouts), &process);
 }
 
 uint64_t ProbePrograms::lost_events() const {

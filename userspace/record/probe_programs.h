@@ -10,7 +10,9 @@
 #include "base/file.h"
 #include "base/status.h"
 #include "bpf/events.h"
+#include "bpf/settings.h"
 #include "capture/records.h"
+#include "record/call_table.h"
 #include "record/probe.h"
 #include "record/ring.h"
 
@@ -34,6 +36,11 @@ class ProbePrograms {
   void UpdateFollowed(pid_t pid, FollowedProcess settings) const;
   void Unfollow(pid_t pid) const;
 
+  // The probes need these before they fire.
+  void PublishCalls(const CallTable& table);
+  absl::Status PublishLayout(ProcessId process, const TargetLayout& layout) const;
+  void RemoveLayout(ProcessId process) const;
+
   Ring& events() { return *events_; }
   Ring& lifecycle() { return *lifecycle_; }
   uint64_t lost_events() const;
@@ -49,6 +56,7 @@ class ProbePrograms {
   std::unique_ptr<probes, Destroyer> skeleton_;
   std::unique_ptr<Ring> events_;
   std::unique_ptr<Ring> lifecycle_;
+  size_t published_calls_ = 0;
 };
 
 }  // namespace torchtrace

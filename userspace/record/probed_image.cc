@@ -1,6 +1,7 @@
 #include "record/probed_image.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>
@@ -10,6 +11,8 @@
 namespace torchtrace {
 
 ProbedImage::~ProbedImage() {
+  context_.translator.Dismiss(id_);
+  context_.programs.RemoveLayout(id_);
   for (UniqueFd& link : links_) context_.closer.Close(std::move(link));
 }
 
@@ -20,6 +23,11 @@ absl::Status ProbedImage::Scan(const Process& process, std::optional<Nanos> unwa
   if (!traced_ && !gains_ops) return absl::OkStatus();
   const std::string command = gains_ops ? process.Command() : "";
   const bool had_allocator = has_allocator_;
+  const TargetDescription target = facts_.Describe(process.pid());
+  for (const std::string& limit : target.limits) context_.notices.Add(limit);
+  context_.translator.Describe(id_, target.info);
+  context_.programs.PublishCalls(context_.calls);
+  TT_RETURN_IF_ERROR(context_.programs.PublishLayout(id_, target.layout));
   TT_RETURN_IF_ERROR(AttachPending(process));
 
   const Nanos now = KernelNow();
@@ -30,7 +38,7 @@ absl::Status ProbedImage::Scan(const Process& process, std::optional<Nanos> unwa
                                        .pid = static_cast<uint32_t>(process.pid()),
                                        .command = command});
     context_.sink.Consume(SourceChange{now, id_, Source::kOps, true});
-    context_.pump.translator().Admit(id_, now);
+    context_.translator.Admit(id_, now);
   }
   if (has_allocator_ && !had_allocator) {
     context_.sink.Consume(SourceChange{now, id_, Source::kTensorAllocations, true});
@@ -43,13 +51,15 @@ absl::Status ProbedImage::FindCode(const Process& process) {
   for (bool look = true; std::exchange(look, false);) {
     TT_ASSIGN_OR_RETURN(NewCode code, context_.plans.PlanNewCode(process.pid(), seen_));
     unreadable_ = code.unreadable;
-    for (std::shared_ptr<const ProbePlan>& plan : code.plans) {
+    for (const LoadedFile& file : code.files) {
+      const std::shared_ptr<const ProbePlan>& plan = file.plan;
+      facts_.Learn(file);
       can_gain_code_ |= plan->can_gain_code;
       if (plan->Count(Probe::kLibraryLoad) > 0) {
         TT_RETURN_IF_ERROR(Attach(*plan, Probe::kLibraryLoad, process));
         look = true;
       }
-      if (!plan->sites.empty()) pending_.push_back(std::move(plan));
+      if (!plan->sites.empty()) pending_.push_back(plan);
     }
   }
   return absl::OkStatus();
@@ -62,6 +72,12 @@ absl::Status ProbedImage::AttachPending(const Process& process) {
     }
     has_allocator_ |= plan->has_allocator();
     has_catch_ |= plan->Count(Probe::kCatch) > 0;
+    if (!plan->missing_rows.empty()) {
+      context_.notices.Add(
+          fmt::format("There are no rows for {}: {} is stripped, or built in a way that torchtrace "
+                      "does not know.",
+                      fmt::join(plan->missing_rows, ", "), plan->path));
+    }
     if (!plan->unprobed_ops.empty()) {
       context_.notices.Add(fmt::format(
           "{} of this libtorch could not be probed, {} among them. Their time counts as their "
@@ -91,9 +107,13 @@ void ProbedImage::End(Nanos time) {
   }
   if (!traced_) return;
   context_.pump.DrainThrough(time);
-  context_.pump.translator().Dismiss(id_);
+  context_.translator.Dismiss(id_);
   if (!has_allocator_) {
     context_.notices.Add("c10's CPU allocator was not found, so the memory columns are empty.");
+  }
+  if (!facts_.knows_tensors()) {
+    context_.notices.Add(
+        "The layout of this libtorch's tensors is not known, so there are no shapes.");
   }
   if (!has_catch_) {
     context_.notices.Add(

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include "absl/time/clock.h"
 #include "record/diagnosis.h"
@@ -16,8 +17,8 @@
 namespace torchtrace {
 namespace {
 
-// The ring holds seconds of a busy thread's events, so this leaves room for a hundred such threads.
-constexpr Nanos kDrainInterval = 20 * kMillisecond;
+// Events point at Python objects, which must be read while they live.
+constexpr Nanos kDrainInterval = 10 * kMillisecond;
 
 // Each process takes a descriptor for each kind of probe.
 void RaiseDescriptorLimit() {
@@ -27,14 +28,15 @@ void RaiseDescriptorLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-CaptureInfo DescribeCapture(Nanos probe_cost) {
+CaptureInfo WithMachineDetails(CaptureInfo info, Nanos probe_cost) {
   utsname system{};
   uname(&system);
-  return {.time = KernelNow(),
-          .wall_clock = absl::GetCurrentTimeNanos(),
-          .host = system.nodename,
-          .tracer_version = TORCHTRACE_VERSION,
-          .probe_cost = probe_cost};
+  info.time = KernelNow();
+  info.wall_clock = absl::GetCurrentTimeNanos();
+  info.host = system.nodename;
+  info.tracer_version = TORCHTRACE_VERSION;
+  info.probe_cost = probe_cost;
+  return info;
 }
 
 void Await(std::initializer_list<int> fds, Nanos longest) {
@@ -46,13 +48,42 @@ void Await(std::initializer_list<int> fds, Nanos longest) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Create(RecordSink& sink, Signals& signals) {
+absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Create(RecordSink& sink, Signals& signals,
+                                                           CaptureInfo info) {
   RaiseDescriptorLimit();
   TT_ASSIGN_OR_RETURN(std::unique_ptr<ProbePrograms> programs, ProbePrograms::Load());
   std::unique_ptr<Recorder> recorder(new Recorder(std::move(programs), sink, signals));
   TT_ASSIGN_OR_RETURN(const Nanos probe_cost, TestProbes(*recorder->programs_, recorder->closer_));
-  sink.Consume(DescribeCapture(probe_cost));
+  sink.Consume(WithMachineDetails(std::move(info), probe_cost));
   return recorder;
+}
+
+void Recorder::AttachToAll(std::optional<Cgroup> cgroup) {
+  last_sweep_ = KernelNow();
+  job_.Sweep(finder_.emplace(std::move(cgroup)), std::nullopt);
+}
+
+void Recorder::SweepIfDue() {
+  // A look at every process of a large machine takes long, and may have only a twentieth of the
+  // time.
+  constexpr Nanos kShortestRest = 100 * kMillisecond;
+  constexpr Nanos kRestPerCost = 20;
+  const Nanos started = KernelNow();
+  if (!finder_ || started < next_sweep_) return;
+  job_.Sweep(*finder_, std::exchange(last_sweep_, started));
+  next_sweep_ = started + std::max(kShortestRest, kRestPerCost * (KernelNow() - started));
+}
+
+bool Recorder::IsOver() const {
+  if (holder_) return !command_is_running();
+  return !finder_ && job_.IsOver();
+}
+
+absl::Status Recorder::NothingTraced() const {
+  if (!finder_) return NoLibtorch(roots_, job_.Unreadable());
+  return Problem(absl::StatusCode::kFailedPrecondition, "no libtorch was found in any process",
+                 "Check that the job runs, and is within --cgroup if you gave one. A program that "
+                 "has libtorch linked in statically needs -p PID.");
 }
 
 absl::Status Recorder::Attach(const std::vector<pid_t>& pids) {
@@ -78,8 +109,7 @@ absl::Status Recorder::Launch(LaunchedCommand& command, bool pause) {
 
 absl::Status Recorder::Run(const RecordingLimits& limits, RecordingObserver& observer) {
   absl::Status outcome = Follow(limits, observer);
-  if (outcome.ok() && !holder_ && !job_.ever_traced())
-    outcome = NoLibtorch(roots_, job_.Unreadable());
+  if (outcome.ok() && !holder_ && !job_.ever_traced()) outcome = NothingTraced();
   const Nanos end = KernelNow();
   if (holder_ && !command_is_running()) survivors_ = job_.Survivors();
   job_.End(end);
@@ -102,20 +132,21 @@ absl::Status Recorder::Follow(const RecordingLimits& limits, RecordingObserver& 
       deadline = deadline_after(limits.duration);
     }
     const Nanos now = KernelNow();
-    const bool over = holder_ ? holder_->command_status().has_value() : job_.IsOver();
-    if (stop || over || now >= deadline) return absl::OkStatus();
+    if (stop || IsOver() || now >= deadline) return absl::OkStatus();
     context_.pump.DrainThrough(now);
     if (live_since) {
       TT_RETURN_IF_ERROR(observer.OnProgress({.time = now,
                                               .elapsed = now - *live_since,
-                                              .events = context_.pump.translator().event_count(),
+                                              .events = context_.translator.event_count(),
                                               .lost_events = programs_->lost_events()}));
     }
+    if (observer.HasEnough()) return absl::OkStatus();
     const Nanos next_drain = std::min(now + kDrainInterval, deadline);
     Await({signals_.fd(), programs_->lifecycle().fd()},
           std::max<Nanos>(next_drain - KernelNow(), 0));
     stop = TakeSignals();
     if (holder_) holder_->Service([this](pid_t pid) { return job_.OnPause(pid); });
+    SweepIfDue();
     job_.Update();
   }
 }

@@ -38,14 +38,19 @@ class RecordingObserver {
   virtual void OnWaiting() = 0;
   virtual absl::Status OnLive(const std::vector<const Process*>& traced) = 0;
   virtual absl::Status OnProgress(const Progress& progress) = 0;
+  // Whether the records so far are all that was asked for.
+  virtual bool HasEnough() const = 0;
 };
 
 class Recorder {
  public:
-  // Loads and tests the probes, and touches no other process.
-  static absl::StatusOr<std::unique_ptr<Recorder>> Create(RecordSink& sink, Signals& signals);
+  // Loads and tests the probes, and touches no other process. It adds the machine's details to
+  // `info`.
+  static absl::StatusOr<std::unique_ptr<Recorder>> Create(RecordSink& sink, Signals& signals,
+                                                          CaptureInfo info);
 
-  // Call one of these two.
+  // Call one of these three.
+  void AttachToAll(std::optional<Cgroup> cgroup);
   absl::Status Attach(const std::vector<pid_t>& pids);
   absl::Status Launch(LaunchedCommand& command, bool pause);
 
@@ -69,6 +74,9 @@ class Recorder {
   absl::Status Follow(const RecordingLimits& limits, RecordingObserver& observer);
   // Returns whether a signal asked to stop.
   bool TakeSignals();
+  void SweepIfDue();
+  bool IsOver() const;
+  absl::Status NothingTraced() const;
   void ReleaseCommand();
   void TendCommand(Nanos longest);
 
@@ -80,6 +88,9 @@ class Recorder {
   std::vector<pid_t> roots_;
   std::vector<pid_t> survivors_;
   std::optional<LoadHolder> holder_;
+  std::optional<JobFinder> finder_;
+  Nanos last_sweep_ = 0;
+  Nanos next_sweep_ = 0;
 };
 
 }  // namespace torchtrace

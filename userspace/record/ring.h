@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstring>
 #include <memory>
 #include <string_view>
 
@@ -37,13 +36,5 @@ class Ring {
   ring_buffer* buffer_ = nullptr;
   Handler* handler_ = nullptr;
 };
-
-// The struct at the start of an event. All zero if the event is too short.
-template <typename Event>
-Event EventAs(std::string_view bytes) {
-  Event event{};
-  if (bytes.size() >= sizeof event) std::memcpy(&event, bytes.data(), sizeof event);
-  return event;
-}
 
 }  // namespace torchtrace

@@ -9,6 +9,7 @@
 #include <cinttypes>
 #include <cstdio>
 #include <filesystem>
+#include <optional>
 
 #include "absl/strings/str_split.h"
 #include "target/process.h"
@@ -18,6 +19,20 @@ namespace {
 
 // About a million mappings, which is 15 times the kernel's default limit.
 constexpr size_t kMaxMapsBytes = size_t{96} << 20;
+
+// By O_PATH first, since opening a device or a FIFO could have effects or block.
+absl::StatusOr<UniqueFd> OpenRegularFile(const std::string& path, const std::string& shown_path,
+                                         std::optional<uint64_t> inode = {}) {
+  const UniqueFd handle(open(path.c_str(), O_PATH | O_CLOEXEC));
+  struct stat info {};
+  if (!handle.valid() || fstat(handle.get(), &info) != 0)
+    return SystemError(errno, "cannot open " + shown_path);
+  if (inode && info.st_ino != *inode)
+    return Problem(absl::StatusCode::kNotFound, shown_path + " was replaced after it was loaded");
+  if (!S_ISREG(info.st_mode))
+    return Problem(absl::StatusCode::kInvalidArgument, shown_path + " is not a regular file");
+  return OpenForReading(fmt::format("/proc/self/fd/{}", handle.get()));
+}
 
 }  // namespace
 
@@ -61,39 +76,22 @@ absl::StatusOr<std::vector<Mapping>> ReadMappings(pid_t pid) {
   return ParseMappings(*maps);
 }
 
-namespace {
-
-absl::StatusOr<UniqueFd> OpenThroughProc(pid_t pid, const Mapping& mapping) {
-  // O_PATH first, since opening a device or a FIFO could have effects or block.
-  const std::string link =
-      fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, mapping.start, mapping.end);
-  UniqueFd handle(open(link.c_str(), O_PATH | O_CLOEXEC));
-  // map_files needs CAP_SYS_ADMIN, and a name there changes when the mapping is split.
-  const bool by_path = !handle.valid();
-  if (by_path) {
-    const std::string path = fmt::format("/proc/{}/root{}", pid, mapping.path);
-    handle = UniqueFd(open(path.c_str(), O_PATH | O_CLOEXEC));
-  }
-  struct stat info {};
-  if (!handle.valid() || fstat(handle.get(), &info) != 0) {
-    return SystemError(errno, "cannot open " + mapping.path);
-  }
-  if (by_path && info.st_ino != mapping.file.inode) {
-    return Problem(absl::StatusCode::kNotFound, mapping.path + " was replaced after it was loaded");
-  }
-  if (!S_ISREG(info.st_mode)) {
-    return Problem(absl::StatusCode::kInvalidArgument, mapping.path + " is not a regular file");
-  }
-  return OpenForReading(fmt::format("/proc/self/fd/{}", handle.get()));
-}
-
-}  // namespace
-
 absl::StatusOr<UniqueFd> OpenMappedFile(pid_t pid, const Mapping& mapping) {
-  absl::StatusOr<UniqueFd> file = OpenThroughProc(pid, mapping);
+  absl::StatusOr<UniqueFd> file = OpenRegularFile(
+      fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, mapping.start, mapping.end), mapping.path);
+  // map_files needs CAP_SYS_ADMIN, and a name there changes when the mapping is split.
+  if (!file.ok() && !absl::IsInvalidArgument(file.status())) {
+    file = OpenRegularFile(fmt::format("/proc/{}/root{}", pid, mapping.path), mapping.path,
+                           mapping.file.inode);
+  }
   if (!absl::IsPermissionDenied(file.status())) return file;
   return SystemError(EACCES, "cannot open " + mapping.path,
                      "Run torchtrace with sudo, or give it CAP_DAC_READ_SEARCH too.");
+}
+
+absl::StatusOr<UniqueFd> OpenFileOfProcess(pid_t pid, const std::string& path) {
+  return OpenRegularFile(
+      fmt::format("/proc/{}/{}/{}", pid, path.starts_with('/') ? "root" : "cwd", path), path);
 }
 
 bool IsMainExecutable(pid_t pid, const Mapping& mapping) {

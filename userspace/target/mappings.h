@@ -36,6 +36,9 @@ absl::StatusOr<std::vector<Mapping>> ReadMappings(pid_t pid);
 // The very file that is mapped, even in a container or after it was deleted or replaced.
 absl::StatusOr<UniqueFd> OpenMappedFile(pid_t pid, const Mapping& mapping);
 
+// A regular file, by the path that the process knows it by.
+absl::StatusOr<UniqueFd> OpenFileOfProcess(pid_t pid, const std::string& path);
+
 bool IsMainExecutable(pid_t pid, const Mapping& mapping);
 
 }  // namespace torchtrace

@@ -45,8 +45,14 @@ std::optional<std::string_view> OpOfCallSymbol(std::string_view symbol) {
 }
 
 bool IsHiddenOp(std::string_view name) {
-  constexpr std::array<std::string_view, 5> kHidden = {
-      "aten::size", "aten::is_leaf", "aten::output_nr", "aten::_version", "aten::is_complex"};
+  constexpr std::array<std::string_view, 8> kHidden = {"aten::size",
+                                                       "aten::is_leaf",
+                                                       "aten::output_nr",
+                                                       "aten::_version",
+                                                       "aten::is_complex",
+                                                       "profiler::_record_function_enter",
+                                                       "profiler::_record_function_enter_new",
+                                                       "profiler::_record_function_exit"};
   return std::find(kHidden.begin(), kHidden.end(), name) != kHidden.end();
 }
 

@@ -12,7 +12,7 @@ namespace torchtrace {
 // NAME, if `symbol` is the mangled at::_ops::NAME::call.
 std::optional<std::string_view> OpOfCallSymbol(std::string_view symbol);
 
-// torch.profiler never lists these accessors, and they are too small and too frequent to probe.
+// torch.profiler never lists these: a few accessors, and the ops behind labels.
 bool IsHiddenOp(std::string_view name);
 
 // NAME does not tell where the op's name ends and its overload's begins: add_out could be either.
@@ -24,9 +24,10 @@ class OpSchemas {
   // "aten::add_" for "add__Tensor". Nothing if the library has no such schema.
   std::optional<std::string> NameOf(std::string_view op) const;
 
- private:
+  // With no namespace, as in "add_.Tensor(Tensor(a!) self, ...) -> Tensor(a!)".
   std::optional<std::string> SchemaOf(std::string_view op) const;
 
+ private:
   absl::flat_hash_map<std::string, std::string> schemas_;
 };
 

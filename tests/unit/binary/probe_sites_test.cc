@@ -90,6 +90,16 @@ asm(R"(
 2:call *%rdx
   jmp 1b
 
+  mark Switching
+  push %rbx
+  jmp *%rdx
+  call *%rax
+  je 1f
+1:pop %rbx
+  mark SwitchingExit
+  ret
+  mark SwitchingEnd
+
   mark TailCalling
   test %edi, %edi
   jne 1f
@@ -103,7 +113,8 @@ asm(R"(
 extern "C" const char Joined[], JoinedEntry[], JoinedExit[], JoinedEnd[], BranchesOnlyBefore[],
     BranchesOnlyBeforeExit[], BranchesOnlyBeforeEnd[], Looping[], LoopingExit[], LoopingEnd[],
     TwoTails[], TwoTailsFirstExit[], TwoTailsSecondExit[], TwoTailsEnd[], Guarded[], GuardedExit[],
-    GuardedEnd[], ColdLoop[], ColdLoopExit[], ColdLoopEnd[], TailCalling[], TailCallingEnd[];
+    GuardedEnd[], ColdLoop[], ColdLoopExit[], ColdLoopEnd[], Switching[], SwitchingExit[],
+    SwitchingEnd[], TailCalling[], TailCallingEnd[];
 
 namespace torchtrace {
 namespace {
@@ -149,6 +160,10 @@ TEST(ProbeSites, EachCopyOfTheTailGetsOneSite) {
 
 TEST(ProbeSites, AFailedStackCheckDoesNotReturn) {
   EXPECT_THAT(*Exits(Guarded, GuardedEnd), ElementsAre(Emulated(GuardedExit)));
+}
+
+TEST(ProbeSites, ASwitchLeavesOnlyTheReturns) {
+  EXPECT_THAT(*Exits(Switching, SwitchingEnd), ElementsAre(Stepped(SwitchingExit)));
 }
 
 TEST(ProbeSites, ATailCallIsRefused) { EXPECT_FALSE(Exits(TailCalling, TailCallingEnd).ok()); }

@@ -56,11 +56,17 @@ void ExpectOnlyTrueCalls(const Report& report) {
 
 TEST(CaptureFile, EveryKindOfRecordComesBack) {
   const std::vector<Record> records = {
-      CaptureInfo{5, 1'700'000'000 * kSecond, "host", "1.2.3", 900},
+      CaptureInfo{5, 1'700'000'000 * kSecond, "host", "1.2.3", 900, {1, 2, 3, 4, 5}, "step"},
       ProcessStart{6, kProcess, 100, std::string("a\0\xff", 3)},
       SourceChange{7, kProcess, Source::kTensorAllocations, true},
       Name{kAddmm, "aten::addmm"},
       OpEnter{.time = 20, .thread = kMain, .name = kAddmm, .id = 77, .weight = 3},
+      StackFrame{.id = StackId{1}, .file = kAddmm, .line = 3},
+      StackFrame{StackId{2}, StackId{1}, kAddmm, kAddmm, 4, true},
+      Context{ContextId{7}, StackId{2}, kAddmm},
+      Inputs{InputsId{1}, {{ArgumentKind::kTensor, 6, {2, 3}}, {}, {ArgumentKind::kIntegers, 0, {-1}}}},
+      OpEnter{20, kMain, kAddmm, 78, 1, false, OpKind::kBackward, ContextId{7}, InputsId{1}, 77, kAddmm},
+      ThreadName{kWorker, "worker"},
       OpEnter{.time = 19, .thread = kWorker, .name = kAddmm, .id = 5},
       TensorAlloc{21, kWorker, UINT64_MAX, 1 << 30},
       TensorFree{22, kMain, 8, 0},

@@ -12,9 +12,10 @@ using testing::HasSubstr;
 using testing::Not;
 
 Report Sample(const std::string& long_name) {
-  return ReportOf(Recording({Name{kEmpty, long_name}, Enter(0, kLinear), Enter(1000, kAddmm),
+  constexpr NameId kOther{4};
+  return ReportOf(Recording({Name{kOther, long_name}, Enter(0, kLinear), Enter(1000, kAddmm),
                              TensorAlloc{1001, kMain, 1, 2048}, Exit(4000), Exit(4000),
-                             Enter(5000, kEmpty), Exit(5000), Enter(5000, kEmpty), Exit(5000)},
+                             Enter(5000, kOther), Exit(5000), Enter(5000, kOther), Exit(5000)},
                             8000));
 }
 

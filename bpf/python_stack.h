@@ -1,0 +1,196 @@
+// Reads the current thread's Python stack, and sends what changed. The functions that are not
+// static are verified once each, which keeps the loops around them cheap to verify.
+#pragma once
+
+#include "bpf/thread_state.h"
+
+#define MAX_PYTHON_THREADS 2048
+// A frame with this owner or a later one is the interpreter's own, and has no code.
+#define FIRST_INTERNAL_OWNER 3
+
+struct CodeKey {
+  __u64 process;
+  __u64 code;
+};
+
+// Code objects that have been described, each with a fingerprint in case its address is used again.
+struct {
+  __uint(type, BPF_MAP_TYPE_LRU_HASH);
+  __uint(max_entries, 32768);
+  __type(key, struct CodeKey);
+  __type(value, __u64);
+} described SEC(".maps");
+
+static __always_inline __u64 ScratchAt(const struct ThreadState* thread, __u64 offset) {
+  return thread->scratch[AT_MOST(offset / 8, 31)] >> (offset % 8 * 8);
+}
+
+// Looks at one thread state or interpreter. Returns whether to go on.
+__noinline int SearchThreads(struct ThreadState* thread, __u64 thread_id) {
+  if (!thread) return 0;
+  const struct PythonOffsets* python = &thread->layout.python;
+  if (thread->cursor == 0) {
+    if (thread->interpreter == 0) return 0;
+    thread->cursor = ReadWord(thread->interpreter + python->interpreter_threads);
+    thread->interpreter = ReadWord(thread->interpreter + python->interpreter_next);
+    return 1;
+  }
+  if (ReadWord(thread->cursor + python->thread_id) == thread_id) {
+    thread->python_thread = thread->cursor;
+    return 0;
+  }
+  thread->cursor = ReadWord(thread->cursor + python->thread_next);
+  return 1;
+}
+
+static __always_inline __u64 TopFrame(const struct ThreadState* thread) {
+  const struct PythonOffsets* python = &thread->layout.python;
+  const __u64 frame = ReadWord(thread->python_thread + python->thread_frame);
+  return python->has_cframe ? ReadWord(frame + python->cframe_frame) : frame;
+}
+
+// An op runs without the GIL, so its thread is not Python's "current" one, and must be searched
+// for.
+static __always_inline __u64 FindTopFrame(struct ThreadState* thread, __u64 cached_top) {
+  const __u64 thread_id = THREAD_POINTER(CurrentTask());
+  const struct PythonOffsets* python = &thread->layout.python;
+  if (cached_top != 0 && ReadWord(thread->python_thread + python->thread_id) == thread_id)
+    return cached_top;
+  thread->python_thread = thread->cursor = 0;
+  thread->interpreter = ReadWord(python->interpreters);
+  for (int i = 0; i < MAX_PYTHON_THREADS && SearchThreads(thread, thread_id); ++i) {
+  }
+  return TopFrame(thread);
+}
+
+// Adds the frame at the cursor to the stack event. Returns whether to go on.
+__noinline int WalkFrame(struct ThreadState* thread) {
+  if (!thread || thread->cursor == 0) return 0;
+  const struct PythonOffsets* python = &thread->layout.python;
+  const __u64 address = thread->cursor;
+  const __u64 size =
+      8 + (python->has_frame_objects ? python->frame_position : python->frame_locals);
+  if (bpf_probe_read_user(thread->scratch, AT_MOST(size, sizeof(thread->scratch)), (void*)address))
+    return 0;
+  thread->cursor = ScratchAt(thread, python->frame_previous);
+  if (!python->has_frame_objects &&
+      (__u8)ScratchAt(thread, python->frame_owner) >= FIRST_INTERNAL_OWNER)
+    return 1;
+  struct PythonFrame* frame =
+      &thread->stack.changed[AT_MOST(thread->walked++, kMaxPythonFrames - 1)];
+  // From 3.14 the low bits of a reference are tags.
+  frame->code = ScratchAt(thread, python->frame_code) & ~3UL;
+  frame->position = ScratchAt(thread, python->frame_position);
+  if (python->has_frame_objects) {
+    frame->position = (__u32)frame->position;
+    frame->first_local = ReadWord(address + python->frame_locals);
+  } else {
+    frame->first_local = ScratchAt(thread, python->frame_locals) & ~3UL;
+  }
+  return 1;
+}
+
+// Returns whether the part was sent.
+__noinline int SendCodePart(struct ThreadState* thread, __u64 part, __u64 address, __u64 size) {
+  if (!thread) return 0;
+  struct CodeEvent* event = &thread->code;
+  size = AT_MOST(size, kCodePartBytes);
+  event->part = part;
+  event->size = bpf_probe_read_user(event->bytes, size, (void*)address) == 0 ? size : 0;
+  event->header = MakeHeader(kEventPythonCode, thread->process);
+  if (Emit(event, __builtin_offsetof(struct CodeEvent, bytes) + size)) return 1;
+  thread->failed = 1;
+  return 0;
+}
+
+static __always_inline __u64 SizeOfStr(const struct PythonOffsets* python, __u64 str) {
+  const __u64 length = ReadWord(str + 16);
+  const __u64 state = ReadWord(str + 32);
+  const int is_ascii = state >> 6 & 1;
+  return (is_ascii ? python->ascii_data : python->compact_data) + length * (state >> 2 & 7);
+}
+
+__noinline int DescribeCode(struct ThreadState* thread, __u64 code) {
+  if (!thread) return 0;
+  const struct PythonOffsets* python = &thread->layout.python;
+  const __u64 size = AT_MOST(python->code_lines + 8, sizeof(thread->scratch));
+  if (bpf_probe_read_user(thread->scratch, size, (void*)code) != 0) return 0;
+  const __u64 name = ScratchAt(thread, python->code_name);
+  const __u64 file = ScratchAt(thread, python->code_file);
+  const __u64 lines = ScratchAt(thread, python->code_lines);
+  const __u32 first_line = ScratchAt(thread, python->code_first_line);
+  const __u64 fingerprint = ((name * 31 + file) * 31 + lines) * 31 + first_line;
+  const struct CodeKey key = {thread->process, code};
+  const __u64* known = bpf_map_lookup_elem(&described, &key);
+  if (known && *known == fingerprint) return 0;
+
+  thread->code.code = code;
+  thread->code.first_line = first_line;
+  SendCodePart(thread, kCodeName, name, SizeOfStr(python, name));
+  SendCodePart(thread, kCodeFile, file, SizeOfStr(python, file));
+  const __u64 length = ReadWord(lines + 16);
+  for (__u64 at = 0; at < kMaxLineTableParts * kCodePartBytes; at += kCodePartBytes) {
+    if (at >= length || !SendCodePart(thread, kCodeLines, lines + 32 + at, length - at)) break;
+  }
+  if (thread->failed) return 0;
+  bpf_map_update_elem(&described, &key, &fingerprint, BPF_ANY);
+  EmitLifecycle(kLifecycleWakeUp, 0, 0);
+  return 0;
+}
+
+// Compares the frame at that depth from the outermost with the one last sent.
+__noinline int CompareFrame(struct ThreadState* thread, __u32 depth) {
+  if (!thread || depth >= thread->walked) return 0;
+  const struct PythonFrame* frame =
+      &thread->stack.changed[AT_MOST(thread->walked - 1 - depth, kMaxPythonFrames - 1)];
+  struct PythonFrame* sent = &thread->sent[AT_MOST(depth, kMaxPythonFrames - 1)];
+  if (thread->stack.kept == depth && depth < thread->sent_count && frame->code == sent->code &&
+      frame->position == sent->position && frame->first_local == sent->first_local) {
+    thread->stack.kept = depth + 1;
+  } else {
+    *sent = *frame;
+    DescribeCode(thread, frame->code);
+  }
+  return 1;
+}
+
+__noinline int SendStack(struct ThreadState* thread, __u64 top) {
+  if (!thread) return 0;
+  thread->cursor = top;
+  thread->walked = thread->stack.kept = thread->failed = 0;
+  for (int i = 0; i < kMaxPythonFrames && WalkFrame(thread); ++i) {
+  }
+  thread->stack.truncated = thread->cursor != 0;
+  for (__u32 depth = 0; depth < kMaxPythonFrames && CompareFrame(thread, depth); ++depth) {
+  }
+  const __u64 changed = AT_MOST(thread->walked - thread->stack.kept, kMaxPythonFrames);
+  if (changed == 0 && thread->walked == thread->sent_count && !thread->resend) return 0;
+  thread->stack.header = MakeHeader(kEventPythonStack, thread->process);
+  if (thread->failed || !Emit(&thread->stack, __builtin_offsetof(struct StackEvent, changed) +
+                                                  changed * sizeof(struct PythonFrame))) {
+    thread->failed = 1;
+  }
+  thread->resend = thread->failed;
+  thread->sent_count = thread->failed ? 0 : thread->walked;
+  return 0;
+}
+
+// Makes sure that userspace has the thread's stack. Returns 0 if that took an event that was lost.
+// An op that another op calls from C++ has its caller's stack, which one look at the top confirms.
+static __always_inline int UpdateStack(struct ThreadState* thread) {
+  const struct PythonOffsets* python = &thread->layout.python;
+  if (python->interpreters == 0) return 1;
+  __u64 top = TopFrame(thread);
+  if (thread->depth > 0 && !thread->resend &&
+      thread->entry.stack_pointer < thread->anchor_stack_pointer && top == thread->anchor_frame &&
+      ReadWord(top + python->frame_position) == thread->anchor_position) {
+    return 1;
+  }
+  top = FindTopFrame(thread, top);
+  thread->depth = 0;
+  thread->anchor_stack_pointer = thread->entry.stack_pointer;
+  thread->anchor_frame = top;
+  thread->anchor_position = ReadWord(top + python->frame_position);
+  SendStack(thread, top);
+  return !thread->resend;
+}

@@ -1,0 +1,69 @@
+// What userspace tells the probes. Compiled as BPF C and as C++.
+#pragma once
+
+#include <linux/types.h>
+
+// A value of the `followed` map, whose key is a PID.
+struct FollowedProcess {
+  __u32 process;
+  __u32 hold_signal;  // If not 0, raised at each library load for the tracer to intercept.
+};
+
+// What a probed function is, and so what to read at its entry.
+enum CallKind {
+  kCallOp,        // Its arguments are as the plan lists them.
+  kCallBoxed,     // Dispatcher::callBoxed: the subject is the op, and the next slot its stack.
+  kCallEvaluate,  // Engine::evaluate_function: the subject is the node.
+  kCallNode,      // Node::operator(): the subject is the node, and the next slot its inputs.
+  kCallFunction,  // Function.apply: the subject is the class, and the next slot its arguments.
+  kCallKernel,    // The Python entry point of a kernel that Inductor generated.
+  kCallLabel,     // The subject is a std::string. The label outlives the call, as does the next.
+  kCallRegion,    // The subject is a C string.
+};
+
+enum ArgumentType {
+  kArgumentTensor,
+  kArgumentOptionalTensor,     // std::optional, whose flag follows the value.
+  kArgumentOldOptionalTensor,  // c10::optional, whose flag comes first.
+  kArgumentIntegers,           // A pointer, and in the next slot a count.
+  kArgumentBool,
+  kArgumentThreeBools,
+  kArgumentLostTensor,  // Its place is not known.
+};
+
+// Slots number the integer argument registers, and after them the words on the stack.
+struct ArgumentPlan {
+  __u8 type;
+  __u8 slot;
+  __u8 position;
+};
+
+enum { kMaxPlannedArguments = 20, kMaxCallPlans = 16384, kUnknownArgumentCount = 255 };
+
+struct CallPlan {
+  __u8 kind;
+  __u8 subject_slot;
+  __u8 planned;         // How many of `arguments` are in use.
+  __u8 argument_count;  // All that the function has.
+  struct ArgumentPlan arguments[kMaxPlannedArguments];
+};
+
+// Offsets within CPython's structs. See target/python_layout.h.
+struct PythonOffsets {
+  __u64 interpreters;  // The address of the list's head. 0 if there is no Python to read.
+  __u16 interpreter_next, interpreter_threads;
+  __u16 thread_next, thread_id, thread_frame, cframe_frame;
+  __u16 frame_previous, frame_code, frame_position, frame_locals, frame_owner;
+  __u16 code_name, code_file, code_lines, code_first_line;
+  __u16 ascii_data, compact_data, tuple_items;
+  __u16 has_cframe, has_frame_objects;
+};
+
+// A value of the `layouts` map, whose key is userspace's id for a process.
+struct TargetLayout {
+  struct PythonOffsets python;
+  __u64 python_node_vtable;  // Of torch::autograd::PyNode, or 0.
+  __u16 python_node_object;
+  __u16 tensor_sizes;  // The offset of TensorImpl::sizes_and_strides_, or 0 if it is not known.
+  __u16 string_size;
+};

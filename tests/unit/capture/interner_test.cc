@@ -1,0 +1,21 @@
+#include "capture/interner.h"
+
+#include "support.h"
+
+namespace torchtrace {
+namespace {
+
+TEST(Interner, AtItsLimitsItSaysSoAndStopsGrowing) {
+  RecordList out;
+  Interner interner(out, {.names = 3, .frames = 1});
+  EXPECT_EQ(interner.Intern("a"), interner.Intern("a"));
+  EXPECT_NE(interner.Intern("b"), interner.Intern("c"));
+  EXPECT_EQ(interner.Intern("c"), interner.Intern("d"));
+  EXPECT_EQ(out.All<Name>().back().text, "(other)");
+  EXPECT_NE(interner.Intern(StackFrame{.line = 1}), StackId::kNone);
+  EXPECT_EQ(interner.Intern(StackFrame{.line = 2}), StackId::kNone);
+  EXPECT_EQ(out.All<Notice>().size(), 2U);
+}
+
+}  // namespace
+}  // namespace torchtrace

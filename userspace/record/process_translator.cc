@@ -1,0 +1,201 @@
+#include "record/process_translator.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "base/file.h"
+
+namespace torchtrace {
+namespace {
+
+// A label ends by its RecordFunction, which lies after the few words of a reference count.
+constexpr uint64_t kLabelReach = 32;
+
+}  // namespace
+
+bool ProcessTranslator::Translate(const EventHeader& header, std::string_view event) {
+  const auto time = static_cast<Nanos>(header.time);
+  // Stacks are sent as changes, so these count even before the process is admitted.
+  if (header.kind == kEventPythonCode) {
+    stacks_.OnCode(event);
+    return false;
+  }
+  Thread& thread = ThreadOf(header.tid);
+  if (header.kind == kEventPythonStack) {
+    stacks_.OnStack(event, thread.python);
+    const ResolvedFrame top = thread.python.empty() ? ResolvedFrame{} : thread.python.back();
+    thread.context = context_.names.Intern(Context{.stack = top.stack, .module = top.module.path});
+    return false;
+  }
+  if (header.kind == kEventThreadExit) {
+    if (time >= admitted_) context_.sink.Consume(ThreadEnd{time, thread.id});
+    absl::erase_if(label_threads_, [&](const auto& label) { return label.second == header.tid; });
+    threads_.erase(header.tid);
+    return false;
+  }
+  if (time < admitted_) return false;
+  if (header.kind == kEventOpEnter) {
+    OnEnter(thread, time, event);
+  } else if (header.kind == kEventOpExit) {
+    OnExit(thread, time, ValueAt<CallEvent>(event, 0));
+  } else if (header.kind == kEventCatch) {
+    // The catching frame calls __cxa_begin_catch from where it called what threw.
+    thread.calls.Unwind(ValueAt<CallEvent>(event, 0).stack_pointer + 1, time, Ending::kThrew);
+  } else {
+    OnAddress(thread, time, ValueAt<MemoryEvent>(event, 0));
+  }
+  thread.last_time = std::max(thread.last_time, time);
+  return true;
+}
+
+void ProcessTranslator::OnLoss() {
+  for (auto& [tid, thread] : threads_) {
+    thread.calls.Forget();
+    thread.label.reset();
+    thread.requested_bytes = 0;
+  }
+  label_threads_.clear();
+  block_sizes_.Clear();  // A lost free and a lost allocation may have given any address a new size.
+}
+
+ProcessTranslator::Thread& ProcessTranslator::ThreadOf(uint32_t tid) {
+  if (const auto found = threads_.find(tid); found != threads_.end()) return found->second;
+  const ThreadId id{id_, tid};
+  return threads_.try_emplace(tid, Thread{id, OpenCalls(id, context_.sink, context_.last_op_id)})
+      .first->second;
+}
+
+void ProcessTranslator::OnEnter(Thread& thread, Nanos time, std::string_view event) {
+  if (event.size() < sizeof(CallEvent)) return;
+  const auto entry = ValueAt<CallEvent>(event, 0);
+  // A call whose end was not seen is only known to have lasted until the thread's previous event.
+  thread.calls.Unwind(entry.stack_pointer + 1, thread.last_time, Ending::kUnseen);
+  if (time >= thread.next_naming) NameThread(thread, time);
+
+  const DecodedCall decoded =
+      context_.decoder.Decode(entry.call, event.substr(sizeof entry), decoder_memory_);
+  OpenCall call{
+      .enter = {.time = time, .name = decoded.name, .kind = decoded.kind, .inputs = decoded.inputs},
+      .hidden = decoded.hidden};
+  if (decoded.kind == OpKind::kCompiledKernel)
+    call.enter.name = stacks_.NameOfKernel(thread.python).value_or(decoded.name);
+  if (!call.hidden) Place(thread, decoded, call);
+  if (decoded.kind == OpKind::kLabel) {
+    thread.label = call;
+    return;
+  }
+  if (decoded.kind != OpKind::kCompiledRegion) {
+    call.stack_pointer = entry.stack_pointer;
+    call.key = entry.call;
+  }
+  thread.calls.Open(call);
+}
+
+void ProcessTranslator::Place(Thread& thread, const DecodedCall& decoded, OpenCall& call) {
+  const OpenCall* parent = thread.calls.InnermostFunction(false);
+  call.called_from = thread.python.empty() ? StackId::kNone : thread.python.back().stack;
+  call.python_depth = thread.python.size();
+  call.in_backward = parent != nullptr && parent->in_backward;
+  if (parent != nullptr && parent->called_from == call.called_from) {
+    call.enter.context = parent->enter.context;
+  } else if (call.in_backward) {
+    call.enter.context = OnTopOfForward(thread, *parent);
+  } else {
+    call.enter.context = thread.context;
+    call.enter.starts_module = thread.module_calls.OnOp(thread.python, call.enter.name);
+  }
+  if (decoded.kind != OpKind::kBackward) return;
+  call.in_backward = true;
+  const NodeOrigin* origin = nodes_.Find(decoded.node);
+  if (origin != nullptr && origin->fingerprint == decoded.fingerprint) {
+    call.enter.context = origin->context;
+    call.enter.forward_op = origin->op;
+  }
+}
+
+// Python code that a backward node runs, such as a hook or a Function's backward.
+ContextId ProcessTranslator::OnTopOfForward(const Thread& thread, const OpenCall& parent) {
+  Interner& names = context_.names;
+  Context context = names.Get(parent.enter.context);
+  for (size_t depth = parent.python_depth; depth < thread.python.size(); ++depth) {
+    const StackId own = thread.python[depth].stack;
+    if (own == StackId::kNone || (depth > 0 && own == thread.python[depth - 1].stack)) continue;
+    StackFrame frame = names.Get(own);
+    frame.caller = context.stack;
+    context.stack = names.Intern(frame);
+    if (context.stack == StackId::kNone) return parent.enter.context;
+    if (thread.python[depth].calls_module) context.module = thread.python[depth].module.path;
+  }
+  return names.Intern(context);
+}
+
+void ProcessTranslator::OnExit(Thread& thread, Nanos time, const CallEvent& event) {
+  thread.calls.Unwind(event.stack_pointer, thread.last_time, Ending::kUnseen);
+  if (thread.calls.Return(event.call, time) || thread.calls.InnermostVisible() != nullptr) return;
+  context_.sink.Consume(OrphanExit{time, thread.id, context_.calls[event.call].name});
+}
+
+void ProcessTranslator::OnAddress(Thread& thread, Nanos time, const MemoryEvent& event) {
+  switch (event.header.kind) {
+    case kEventTensorAlloc:
+      return OnAlloc(thread, time, event.address, event.bytes);
+    case kEventAllocRequest:
+      thread.requested_bytes = event.bytes;
+      return;
+    case kEventAllocResult:
+      return OnAlloc(thread, time, event.address, std::exchange(thread.requested_bytes, 0));
+    case kEventTensorFree:
+      return context_.sink.Consume(
+          TensorFree{time, thread.id, event.address, block_sizes_.Take(event.address).value_or(0)});
+    case kEventLabelMade:
+      if (std::optional<OpenCall> label = std::exchange(thread.label, std::nullopt);
+          label && event.address != 0) {
+        label->enter.time = time;
+        label->key = event.address;
+        thread.calls.Open(*label);
+        label_threads_[event.address] = thread.id.tid;
+      }
+      return;
+    case kEventLabelEnd:
+      return OnLabelEnd(thread, time, event.address);
+    case kEventNodeMade:
+      if (const OpenCall* op = thread.calls.InnermostFunction(false)) {
+        if (nodes_.is_full()) nodes_.Clear();  // Most are of graphs long gone.
+        nodes_.Put(event.address, {event.bytes, op->enter.id, op->enter.context});
+      }
+      return;
+    default:
+      return;
+  }
+}
+
+void ProcessTranslator::OnAlloc(Thread& thread, Nanos time, uint64_t address, uint64_t bytes) {
+  if (address == 0 || bytes == 0) return;
+  block_sizes_.Put(address, bytes);
+  context_.sink.Consume(TensorAlloc{time, thread.id, address, bytes});
+}
+
+void ProcessTranslator::OnLabelEnd(Thread& thread, Nanos time, uint64_t address) {
+  if (address == 0) return thread.calls.EndLabel(0, time);
+  // Any thread may end it, as a future's callback does.
+  for (uint64_t offset = 0; offset <= kLabelReach && !label_threads_.empty();
+       offset += sizeof(uint64_t)) {
+    if (const auto label = label_threads_.extract(address - offset))
+      return ThreadOf(label.mapped()).calls.EndLabel(label.key(), time);
+  }
+}
+
+void ProcessTranslator::NameThread(Thread& thread, Nanos time) {
+  thread.next_naming = time + kSecond;  // It may be renamed.
+  std::optional<std::string> name = stacks_.NameOfThread(thread.id.tid, thread.python);
+  if (!name && thread.name.empty()) {
+    name = ReadFile(fmt::format("/proc/{}/task/{}/comm", target_.pid, thread.id.tid)).value_or("");
+    if (name->ends_with('\n')) name->pop_back();
+  }
+  if (!name || *name == thread.name) return;
+  thread.name = *name;
+  context_.sink.Consume(ThreadName{thread.id, thread.name});
+}
+
+}  // namespace torchtrace

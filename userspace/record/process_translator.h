@@ -1,0 +1,91 @@
+// Turns one process's events into records.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "bpf/events.h"
+#include "record/address_map.h"
+#include "record/call_decoder.h"
+#include "record/module_calls.h"
+#include "record/open_calls.h"
+#include "record/python_stacks.h"
+
+namespace torchtrace {
+
+// What the translators of all processes share.
+struct TranslatorContext {
+  RecordSink& sink;
+  Interner& names;
+  const CallTable& calls;
+  CallDecoder decoder{names, calls};
+  uint64_t last_op_id = 0;
+  // A block beyond these is freed with no size, which is reported. A node beyond these is charged
+  // to the call of backward.
+  size_t room_for_blocks = 1'000'000;
+  size_t room_for_nodes = 250'000;
+};
+
+class ProcessTranslator {
+ public:
+  ProcessTranslator(ProcessId id, const TargetInfo& target, TranslatorContext& context)
+      : id_(id),
+        target_(target),
+        context_(context),
+        decoder_memory_{id, ProcessMemory(target.pid)} {}
+
+  void Describe(const TargetInfo& target) { target_ = target; }
+  void Admit(Nanos time) { admitted_ = time; }
+
+  // Returns whether the event counted.
+  bool Translate(const EventHeader& header, std::string_view event);
+  void OnLoss();
+
+ private:
+  struct Thread {
+    ThreadId id;
+    OpenCalls calls;
+    PythonStack python;
+    ContextId context = ContextId::kNone;  // Of `python`.
+    ModuleCalls module_calls;
+    std::optional<OpenCall> label;  // Entered, and waiting for its object.
+    uint64_t requested_bytes = 0;
+    Nanos last_time = 0;
+    std::string name;
+    Nanos next_naming = 0;
+  };
+  // The forward op that made a backward node.
+  struct NodeOrigin {
+    uint64_t fingerprint;
+    uint64_t op;
+    ContextId context;
+  };
+
+  Thread& ThreadOf(uint32_t tid);
+  void OnEnter(Thread& thread, Nanos time, std::string_view event);
+  void OnExit(Thread& thread, Nanos time, const CallEvent& event);
+  void OnAddress(Thread& thread, Nanos time, const MemoryEvent& event);
+  void OnAlloc(Thread& thread, Nanos time, uint64_t address, uint64_t bytes);
+  void OnLabelEnd(Thread& thread, Nanos time, uint64_t address);
+  void Place(Thread& thread, const DecodedCall& decoded, OpenCall& call);
+  ContextId OnTopOfForward(const Thread& thread, const OpenCall& parent);
+  void NameThread(Thread& thread, Nanos time);
+
+  ProcessId id_;
+  TargetInfo target_;
+  TranslatorContext& context_;
+  DecoderMemory decoder_memory_;
+  Nanos admitted_ = std::numeric_limits<Nanos>::max();
+  PythonStacks stacks_{target_, context_.names};
+  absl::node_hash_map<uint32_t, Thread> threads_;
+  AddressMap<uint64_t> block_sizes_{context_.room_for_blocks};
+  AddressMap<NodeOrigin> nodes_{context_.room_for_nodes};
+  absl::flat_hash_map<uint64_t, uint32_t> label_threads_;  // By the label's object.
+};
+
+}  // namespace torchtrace

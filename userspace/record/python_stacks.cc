@@ -1,0 +1,168 @@
+#include "record/python_stacks.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+
+#include "target/mappings.h"
+#include "target/python_code.h"
+
+namespace torchtrace {
+namespace {
+
+// Bounds what a job that makes code for ever can cost the tracer.
+constexpr size_t kMaxCodeBytes = size_t{16} << 20;
+
+bool Contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+// Inductor names each file by a hash, wherever its cache is.
+bool IsInductorFile(std::string_view path) {
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return name.size() == 55 && name.starts_with('c') &&
+         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz234567") == 52;
+}
+
+std::optional<std::string> KernelCalledAt(pid_t pid, const std::string& path, uint32_t line) {
+  constexpr size_t kMaxSourceBytes = size_t{32} << 20;
+  const absl::StatusOr<UniqueFd> file = OpenFileOfProcess(pid, path);
+  std::string source;
+  if (!file.ok() || !ReadUpTo(file->get(), kMaxSourceBytes, source).ok()) return std::nullopt;
+  std::string_view rest = source;
+  for (; line > 1 && Contains(rest, "\n"); --line) rest.remove_prefix(rest.find('\n') + 1);
+  rest.remove_prefix(std::min(rest.find_first_not_of(' '), rest.size()));
+  const std::string_view name = rest.substr(0, rest.find_first_of("( \n"));
+  return line == 1 && name.starts_with("cpp_") ? std::optional(std::string(name.substr(0, 512)))
+                                               : std::nullopt;
+}
+
+}  // namespace
+
+bool IsLibraryFile(std::string_view path, std::string_view torch_folder) {
+  constexpr std::array<std::string_view, 4> kFolders = {"/site-packages/", "/dist-packages/",
+                                                        "/lib/python3.", "/lib64/python3."};
+  return std::any_of(kFolders.begin(), kFolders.end(),
+                     [&](auto folder) { return Contains(path, folder); }) ||
+         (!torch_folder.empty() && path.starts_with(torch_folder)) ||
+         path.starts_with("<frozen ") || path.starts_with("<eval_with_key>") ||
+         IsInductorFile(path);
+}
+
+void PythonStacks::OnCode(std::string_view event) {
+  if (!target_.python || event.size() < offsetof(CodeEvent, bytes)) return;
+  const uint64_t address = ValueAt(event, offsetof(CodeEvent, code));
+  const auto part = ValueAt<uint16_t>(event, offsetof(CodeEvent, part));
+  const auto first_line = ValueAt<uint32_t>(event, offsetof(CodeEvent, first_line));
+  const std::string_view bytes =
+      event.substr(offsetof(CodeEvent, bytes), ValueAt<uint16_t>(event, offsetof(CodeEvent, size)));
+  const auto size_of = [](const Code& code) {
+    return 2 * sizeof code + code.function.size() + code.path.size() + code.line_table.size();
+  };
+  if (const auto old = codes_.find(address); old != codes_.end()) {
+    code_bytes_ -= size_of(old->second);
+  } else if (part != kCodeName || code_bytes_ > kMaxCodeBytes) {
+    return;
+  }
+  Code& code = codes_[address];
+  if (part == kCodeName) {
+    std::string function = DecodeStr(*target_.python, bytes).value_or("(unknown)");
+    code = {.function = std::move(function), .first_line = first_line};
+  } else if (part == kCodeFile) {
+    code.path = DecodeStr(*target_.python, bytes).value_or("(unknown)");
+  } else {
+    code.line_table += bytes;
+  }
+  code_bytes_ += size_of(code);
+}
+
+void PythonStacks::OnStack(std::string_view event, PythonStack& stack) {
+  if (event.size() < offsetof(StackEvent, changed)) return;
+  const auto now = static_cast<Nanos>(ValueAt<EventHeader>(event, 0).time);
+  stack.resize(
+      std::min<size_t>(stack.size(), ValueAt<uint32_t>(event, offsetof(StackEvent, kept))));
+  StackId base = StackId::kNone;
+  if (ValueAt<uint32_t>(event, offsetof(StackEvent, truncated)) != 0) {
+    const NameId omitted = names_.Intern("(outer frames)");
+    base = names_.Intern(StackFrame{.file = omitted, .function = omitted, .in_library = true});
+  }
+  event.remove_prefix(offsetof(StackEvent, changed));
+  for (size_t i = event.size() / sizeof(PythonFrame); i-- > 0;)
+    Push(ValueAt<PythonFrame>(event, i * sizeof(PythonFrame)), base, now, stack);
+}
+
+void PythonStacks::Push(const PythonFrame& raw, StackId base, Nanos now, PythonStack& stack) {
+  ResolvedFrame frame{.raw = raw, .stack = base, .progress = raw.position};
+  if (!stack.empty()) {
+    frame.stack = stack.back().stack;
+    frame.module = stack.back().module;
+  }
+  Code unknown{.function = "(unknown)", .path = "(unknown)"};
+  const auto found = codes_.find(raw.code);
+  Code& code = found != codes_.end() ? found->second : unknown;
+  if (!code.frame) {
+    code.frame = StackFrame{
+        .file = names_.Intern(code.path),
+        .function = names_.Intern(code.function),
+        .in_library = found == codes_.end() || IsLibraryFile(code.path, target_.torch_folder)};
+  }
+  // From 3.13 a frame of the interpreter's own sits under each __init__. It has that for a file.
+  if (code.path != "__init__") {
+    StackFrame described = *code.frame;
+    described.caller = frame.stack;
+    described.line = LineOf(code, raw).value_or(0);
+    // Past the limit on frames, no stack is better than one with its middle missing.
+    const bool lost_caller = frame.stack == StackId::kNone && !stack.empty();
+    frame.stack = lost_caller ? StackId::kNone : names_.Intern(described);
+  }
+  frame.starts_thread = code.function == "_bootstrap" && code.path.ends_with("/threading.py");
+  frame.calls_module =
+      code.function == "_wrapped_call_impl" && code.path.ends_with("/nn/modules/module.py");
+  if (frame.calls_module && frame.module.root != 0) {
+    frame.module = modules_.Inner(raw.first_local, frame.module, now);
+  } else if (frame.calls_module) {
+    std::vector<uint64_t> candidates;
+    for (const ResolvedFrame& outer : stack) candidates.push_back(outer.raw.first_local);
+    frame.module = modules_.Outermost(raw.first_local, candidates, now);
+  }
+  if (frame.calls_module) frame.progress = frame.module.order;
+  stack.push_back(frame);
+}
+
+std::optional<uint32_t> PythonStacks::LineOf(Code& code, const PythonFrame& raw) const {
+  if (!target_.python) return std::nullopt;
+  const PythonLayout& python = *target_.python;
+  const auto [entry, is_new] = code.lines.try_emplace(raw.position);
+  if (is_new) {
+    const uint64_t index = python.minor == 10
+                               ? raw.position
+                               : (raw.position - raw.code - python.code_instructions) / 2;
+    entry->second = LineOfInstruction(python.minor, code.line_table, code.first_line, index);
+  }
+  return entry->second;
+}
+
+std::optional<std::string> PythonStacks::NameOfThread(uint32_t tid,
+                                                      const PythonStack& stack) const {
+  if (!target_.python) return std::nullopt;
+  if (tid == static_cast<uint32_t>(target_.pid)) return "MainThread";
+  if (stack.empty() || !stack.front().starts_thread) return std::nullopt;
+  PythonObjects objects(ProcessMemory(target_.pid), *target_.python);
+  return objects.Str(objects.Attribute(stack.front().raw.first_local, "_name"));
+}
+
+std::optional<NameId> PythonStacks::NameOfKernel(const PythonStack& stack) {
+  if (stack.empty() || stack.back().stack == StackId::kNone) return std::nullopt;
+  const auto [entry, is_new] = kernel_names_.try_emplace(stack.back().stack);
+  const auto code = is_new ? codes_.find(stack.back().raw.code) : codes_.end();
+  if (code != codes_.end() && IsInductorFile(code->second.path)) {
+    const auto name =
+        KernelCalledAt(target_.pid, code->second.path, names_.Get(stack.back().stack).line);
+    if (name) entry->second = names_.Intern(*name);
+  }
+  return entry->second;
+}
+
+}  // namespace torchtrace

@@ -1,0 +1,68 @@
+// Rebuilds the Python stacks of one process's threads from the changes that the probes send.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "bpf/events.h"
+#include "capture/interner.h"
+#include "record/module_namer.h"
+#include "record/target_info.h"
+
+namespace torchtrace {
+
+struct ResolvedFrame {
+  PythonFrame raw;
+  StackId stack = StackId::kNone;  // Up to and including this frame.
+  ModulePlace module;              // The innermost that is being called here.
+  bool calls_module = false;       // This is the frame of a module's __call__.
+  bool starts_thread = false;      // Its first local is the threading.Thread.
+  uint64_t progress = 0;           // Rises as the frame's code, or its caller's modules, go on.
+};
+
+// Outermost first.
+using PythonStack = std::vector<ResolvedFrame>;
+
+class PythonStacks {
+ public:
+  PythonStacks(const TargetInfo& target, Interner& names)
+      : target_(target), names_(names), modules_(target, names) {}
+
+  void OnCode(std::string_view event);
+  void OnStack(std::string_view event, PythonStack& stack);
+
+  // Python's name for the thread, if it has one.
+  std::optional<std::string> NameOfThread(uint32_t tid, const PythonStack& stack) const;
+
+  // Inductor's name for the kernel that the innermost frame calls. It is in the source alone.
+  std::optional<NameId> NameOfKernel(const PythonStack& stack);
+
+ private:
+  struct Code {
+    std::string function;
+    std::string path;
+    std::string line_table;
+    uint32_t first_line = 0;
+    std::optional<StackFrame> frame;  // With no caller or line.
+    absl::flat_hash_map<uint64_t, std::optional<uint32_t>> lines;
+  };
+
+  void Push(const PythonFrame& raw, StackId base, Nanos now, PythonStack& stack);
+  std::optional<uint32_t> LineOf(Code& code, const PythonFrame& raw) const;
+
+  const TargetInfo& target_;
+  Interner& names_;
+  ModuleNamer modules_;
+  absl::flat_hash_map<uint64_t, Code> codes_;
+  size_t code_bytes_ = 0;
+  absl::flat_hash_map<StackId, std::optional<NameId>> kernel_names_;
+};
+
+// Whether the file is PyTorch's, an installed package's, the standard library's or generated.
+bool IsLibraryFile(std::string_view path, std::string_view torch_folder);
+
+}  // namespace torchtrace

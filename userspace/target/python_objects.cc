@@ -1,0 +1,120 @@
+#include "target/python_objects.h"
+
+#include "target/python_code.h"
+
+namespace torchtrace {
+namespace {
+
+// Offsets and flags that are the same in every supported version.
+constexpr uint64_t kObjectType = 8;
+constexpr uint64_t kTypeName = 24;
+constexpr uint64_t kTypeBasicSize = 32;
+constexpr uint64_t kTypeFlags = 168;
+constexpr uint64_t kTypeDictOffset = 288;
+constexpr uint64_t kDictKeys = 32;
+constexpr uint64_t kDictValues = 40;
+constexpr uint64_t kHasInlineValues = 1 << 2;
+constexpr uint64_t kHasManagedDict = 1 << 4;
+constexpr uint64_t kIsStr = 1 << 28;
+constexpr uint64_t kIsDict = 1 << 29;
+
+constexpr size_t kMaxStrBytes = 1024;
+constexpr uint64_t kMaxDictEntries = 1 << 16;
+
+// Where the entries of a PyDictKeysObject are.
+struct KeysTable {
+  uint64_t offset = 0;
+  uint64_t count = 0;
+  uint64_t entry_size = 24;  // Each ends with a key and a value.
+};
+
+KeysTable TableOf(int minor, std::string_view header) {
+  if (minor == 10) {
+    const uint64_t slots = ValueAt(header, 8);
+    const uint64_t index_size = slots <= 0xff ? 1 : (slots <= 0xffff ? 2 : 4);
+    return {.offset = 40 + slots * index_size, .count = ValueAt(header, 32)};
+  }
+  const bool only_str_keys = ValueAt<uint8_t>(header, 10) != 0;
+  return {.offset = 32 + (uint64_t{1} << (ValueAt<uint8_t>(header, 9) & 31)),
+          .count = ValueAt(header, 24),
+          .entry_size = only_str_keys ? 16U : 24U};
+}
+
+}  // namespace
+
+uint64_t PythonObjects::TypeFlags(uint64_t object) const {
+  return memory_.Word(memory_.Word(object + kObjectType) + kTypeFlags);
+}
+
+std::optional<std::string> PythonObjects::Str(uint64_t object) const {
+  if ((TypeFlags(object) & kIsStr) == 0) return std::nullopt;
+  return DecodeStr(layout_, memory_.Read(object, kMaxStrBytes));
+}
+
+std::optional<std::string> PythonObjects::TypeName(uint64_t object) const {
+  return memory_.CString(memory_.Word(memory_.Word(object + kObjectType) + kTypeName));
+}
+
+std::optional<std::vector<PythonObjects::Entry>> PythonObjects::DictEntries(uint64_t dict) {
+  const std::string header = memory_.Read(dict, kDictValues + 8);
+  const bool is_alive = ValueAt(header, 0) != 0;
+  if (!is_alive || (TypeFlags(dict) & kIsDict) == 0) return std::nullopt;
+  return Entries(ValueAt(header, kDictKeys), ValueAt(header, kDictValues));
+}
+
+std::vector<PythonObjects::Entry> PythonObjects::Entries(uint64_t keys, uint64_t values) {
+  const KeysTable table = TableOf(layout_.minor, memory_.Read(keys, 40));
+  if (table.count > kMaxDictEntries) return {};
+  const std::string rows = memory_.Read(keys + table.offset, table.count * table.entry_size);
+  std::string split_values;
+  if (values != 0 && layout_.minor >= 13) {
+    const uint64_t capacity = ValueAt<uint8_t>(memory_.Read(values, 1), 0);
+    split_values = memory_.Read(values + 8, std::min(capacity, table.count) * 8);
+  } else if (values != 0) {
+    split_values = memory_.Read(values, table.count * 8);
+  }
+  std::vector<Entry> entries;
+  for (uint64_t i = 0; i < table.count; ++i) {
+    const uint64_t end = (i + 1) * table.entry_size;
+    const uint64_t key = ValueAt(rows, end - 16);
+    const uint64_t value = values != 0 ? ValueAt(split_values, i * 8) : ValueAt(rows, end - 8);
+    if (key == 0 || value == 0) continue;
+    const auto [text, is_new] = keys_.try_emplace(key);
+    if (is_new) text->second = Str(key);
+    if (text->second) entries.push_back({*text->second, value});
+  }
+  return entries;
+}
+
+std::vector<PythonObjects::Entry> PythonObjects::InstanceEntries(uint64_t object) {
+  const auto from_dict = [&](uint64_t dict) {
+    return DictEntries(dict).value_or(std::vector<Entry>());
+  };
+  const uint64_t type = memory_.Word(object + kObjectType);
+  const uint64_t flags = memory_.Word(type + kTypeFlags);
+  if (layout_.minor == 10 || (flags & kHasManagedDict) == 0) {
+    const auto offset = static_cast<int64_t>(memory_.Word(type + kTypeDictOffset));
+    return from_dict(offset > 0 ? memory_.Word(object + offset) : 0);
+  }
+  // Until something asks for __dict__, an instance has only values, whose keys its type holds.
+  const uint64_t dict = memory_.Word(object - 24);
+  uint64_t values = 0;
+  if (layout_.minor == 11) {
+    values = memory_.Word(object - 32);
+  } else if (layout_.minor == 12) {
+    values = dict % 2 != 0 ? dict + 1 : 0;
+  } else if (dict == 0 && (flags & kHasInlineValues) != 0) {
+    values = object + memory_.Word(type + kTypeBasicSize);
+  }
+  return values != 0 ? Entries(memory_.Word(type + layout_.type_shared_keys), values)
+                     : from_dict(dict);
+}
+
+uint64_t PythonObjects::Attribute(uint64_t object, std::string_view name) {
+  for (const Entry& entry : InstanceEntries(object)) {
+    if (entry.key == name) return entry.value;
+  }
+  return 0;
+}
+
+}  // namespace torchtrace
