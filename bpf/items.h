@@ -12,7 +12,6 @@ struct TensorFields {
   __u64 storage_offset;
   __u64 element_count;
   __u64 dtype;  // In the low 16 bits.
-  __u64 dispatch_keys;
 };
 
 #define IVALUE_BYTES 16
@@ -56,12 +55,13 @@ __noinline int AddText(struct ThreadState* thread, __u64 address) {
 // `impl` is a TensorImpl. If `owner` is not 0 it only may be, and is left out unless that Python
 // object is its own. Returns whether an item was added.
 __noinline int AddTensor(struct ThreadState* thread, __u64 impl, __u64 position, __u64 owner) {
-  if (!thread || impl < 4096 || thread->layout.tensor_sizes == 0) return 0;
+  if (!thread || impl < 4096 || thread->layout.tensor_sizes == 0 ||
+      impl == thread->layout.undefined_tensor)
+    return 0;
   struct TensorFields* fields = (struct TensorFields*)thread->scratch;
   int readable = bpf_probe_read_user(fields, sizeof(*fields),
                                      (void*)(impl + thread->layout.tensor_sizes - 8)) == 0;
   if (owner != 0 && (fields->python_object & ~1UL) != owner) return 0;
-  if (readable && fields->dispatch_keys == 0) return 0;  // An undefined tensor.
 
   __u64* sizes = ItemBody(thread);
   const __u64 dimensions = AT_MOST(fields->dimensions, kMaxDimensions);
@@ -115,24 +115,43 @@ __noinline int AddPlannedArgument(struct ThreadState* thread, __u32 type, __u32 
 
 enum ListKind { kListOfIValues, kListOfTensors, kListOfPythonObjects };
 
-__noinline int AddListElement(struct ThreadState* thread, __u32 kind, __u64 first, __u64 position) {
-  if (kind == kListOfTensors) return AddTensor(thread, ReadWord(first + 8 * position), position, 0);
-  if (kind == kListOfIValues) {
-    const __u64 ivalue = first + IVALUE_BYTES * position;
-    return (__u32)ReadWord(ivalue + 8) == IVALUE_TENSOR_TAG &&
-           AddTensor(thread, ReadWord(ivalue), position, 0);
+// Whether torch.profiler lists the object among a Function's inputs, going by its type's name.
+static __always_inline int IsPrimitive(__u64 object) {
+  union {
+    char text[8];
+    __u64 word;
+  } name = {};
+  const __u64 address = ReadWord(ReadWord(object + PYTHON_TYPE_OFFSET) + PYTHON_TYPE_NAME_OFFSET);
+  bpf_probe_read_user_str(name.text, sizeof(name.text), (void*)address);
+#define IS(literal) (name.word == ((typeof(name)){literal}).word)
+  // Seven characters are read, so the last stands for torch.dtype and torch.device.
+  return IS("NoneTyp") || IS("bool") || IS("int") || IS("float") || IS("complex") || IS("str") ||
+         IS("torch.d");
+#undef IS
+}
+
+// Returns whether the element takes a position among the inputs.
+__noinline int AddListElement(struct ThreadState* thread, __u32 kind, __u64 element,
+                              __u64 position) {
+  const __u64 word = ReadWord(element);
+  if (kind == kListOfPythonObjects) {
+    // A Python tensor holds a Tensor, which in older versions has a flag before it.
+    return word != 0 &&
+           (IsPrimitive(word) || AddTensor(thread, ReadWord(word + 16), position, word) ||
+            AddTensor(thread, ReadWord(word + 24), position, word));
   }
-  // A Python tensor holds a Tensor, which in older versions has a flag before it.
-  const __u64 object = ReadWord(first + 8 * position);
-  return object != 0 && (AddTensor(thread, ReadWord(object + 16), position, object) ||
-                         AddTensor(thread, ReadWord(object + 24), position, object));
+  if (kind == kListOfTensors || (__u32)ReadWord(element + 8) == IVALUE_TENSOR_TAG)
+    AddTensor(thread, word, position, 0);
+  return 1;
 }
 
 __noinline int AddList(struct ThreadState* thread, __u32 kind, __u64 first, __u64 count) {
   if (!thread || count > kMaxListedArguments) return 0;
+  const __u64 stride = kind == kListOfIValues ? IVALUE_BYTES : 8;
+  __u64 listed = 0;
   for (__u64 i = 0; i < kMaxListedArguments && i < count; ++i)
-    AddListElement(thread, kind, first, i);
-  AddCount(thread, count);
+    listed += AddListElement(thread, kind, first + i * stride, listed);
+  AddCount(thread, listed);
   return 0;
 }
 

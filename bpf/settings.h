@@ -63,6 +63,7 @@ struct PythonOffsets {
 struct TargetLayout {
   struct PythonOffsets python;
   __u64 python_node_vtable;  // Of torch::autograd::PyNode, or 0.
+  __u64 undefined_tensor;    // The TensorImpl that every undefined tensor shares.
   __u16 python_node_object;
   __u16 tensor_sizes;  // The offset of TensorImpl::sizes_and_strides_, or 0 if it is not known.
   __u16 string_size;

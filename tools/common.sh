@@ -31,3 +31,11 @@ build() {
   cmake -S . -B build "$@"
   cmake --build build --parallel "$(nproc)"
 }
+
+# run_e2e_tests PYTEST_ARGUMENT...
+run_e2e_tests() {
+  local settings
+  # sudo would drop these, and a test downloads distilgpt2.
+  mapfile -t settings < <(env | grep -E '^(CI|HF_[A-Z_]+|https?_proxy|[A-Z_]*CERT[A-Z_]*|REQUESTS_CA_BUNDLE)=')
+  as_root env "${settings[@]}" PYTHONDONTWRITEBYTECODE=1 .venv/bin/pytest -p no:cacheprovider "$@"
+}

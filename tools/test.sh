@@ -11,4 +11,4 @@ step "Unit tests"
 ctest --test-dir build --output-on-failure --no-tests=error
 
 step "End-to-end tests, which load BPF and so run as root"
-as_root env CI="${CI-}" PYTHONDONTWRITEBYTECODE=1 .venv/bin/pytest -p no:cacheprovider "$@"
+run_e2e_tests "$@"

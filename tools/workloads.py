@@ -1,6 +1,7 @@
 """The models that the tests and the benchmark trace. Each function returns one step to repeat."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -101,6 +102,17 @@ def resnet() -> Step:
     return classifier_step(model, optimizer, torch.randn(8, 3, 96, 96), 10)
 
 
+def generate() -> Step:
+    """Hugging Face's distilgpt2 continuing a prompt by eight tokens."""
+    from transformers import AutoModelForCausalLM
+
+    model: Any = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+    prompt = torch.tensor([[464, 2746, 318, 3105, 780]])
+    return lambda: model.generate(
+        prompt, min_new_tokens=8, max_new_tokens=8, pad_token_id=0
+    ).tolist()
+
+
 WORKLOADS: dict[str, Callable[[], Step]] = {
-    workload.__name__: workload for workload in (tiny, decode, train, resnet)
+    workload.__name__: workload for workload in (tiny, decode, train, resnet, generate)
 }

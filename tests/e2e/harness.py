@@ -34,6 +34,17 @@ def counts(report):
     return {name: row["count"] for name, row in rows_by_name(report).items()}
 
 
+def line_of(script, mark):
+    """The location of the line in a target that ends with the comment `# mark`."""
+    lines = (TARGETS / script).read_text().splitlines()
+    (number,) = (n for n, line in enumerate(lines, 1) if line.endswith(f"# {mark}"))
+    return f"{TARGETS / script}:{number}"
+
+
+def named(report, name):
+    return [row for row in report["ops"] if row["name"] == name]
+
+
 def status_field(pid, key):
     return Path(f"/proc/{pid}/status").read_text().split(f"\n{key}:")[1].split()[0]
 
@@ -136,6 +147,13 @@ class Torchtrace:
         tracer = self.attach(target)
         result = target.call(function, *arguments)
         return result, tracer.report()
+
+    def record(self, target, function, *arguments):
+        """Like `trace`, but returns the capture in place of the report."""
+        tracer = self.attach(target)
+        result = target.call(function, *arguments)
+        tracer.stop()
+        return result, tracer.capture
 
     def report(self, capture, *arguments):
         return json.loads(self.run("report", capture, "--json", *arguments).stdout)

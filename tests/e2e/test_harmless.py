@@ -3,9 +3,12 @@
 import json
 import signal
 
+import pytest
+
 from harness import Target, aten, counts, rows_by_name, status_field, wait_until
 
 
+@pytest.mark.matrix
 def test_exceptions_leave_results_counts_and_times_right(torchtrace, target):
     untraced = target.call("throw_sleep_continue", 3, 0)
     expected = {name: row["count"] for name, row in target.call("throw_profiled", 3).items()}

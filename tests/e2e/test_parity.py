@@ -6,6 +6,8 @@ import pytest
 
 from harness import aten, counts, rows_by_name
 
+pytestmark = pytest.mark.matrix
+
 MIB = 1 << 20
 
 

@@ -24,6 +24,7 @@ constexpr std::array kPatterns = std::to_array<Pattern>({
     {Known::kFreeCpu, "_ZN3c108free_cpuEPv"},
     {Known::kDimCustom, "_ZNK3c1010TensorImpl10dim_customEv"},
     {Known::kNumelCustom, "_ZNK3c1010TensorImpl12numel_customEv"},
+    {Known::kUndefinedTensor, "_ZN3c1019UndefinedTensorImpl10_singletonE"},
     {Known::kCallBoxed, "_ZNK3c1010Dispatcher9callBoxedERKNS_14OperatorHandleEPSt6vector", true},
     {Known::kProcessGroupMethod, "_ZN4c10d12ProcessGroup", true},
     {Known::kEvaluateFunction,
@@ -97,9 +98,9 @@ void KnownSymbols::Note(const Symbol& symbol) {
   if (symbol.is_function && OpOfCallSymbol(symbol.name))
     found_[Known::kOpCall].emplace(symbol.address, symbol);
   for (const Pattern& pattern : kPatterns) {
-    const bool is_data = pattern.known == Known::kPythonNodeVtable ||
-                         pattern.known == Known::kPythonRuntime ||
-                         pattern.known == Known::kPythonVersion;
+    const bool is_data =
+        pattern.known == Known::kUndefinedTensor || pattern.known == Known::kPythonNodeVtable ||
+        pattern.known == Known::kPythonRuntime || pattern.known == Known::kPythonVersion;
     if (symbol.is_function != is_data && Matches(pattern, symbol.name))
       found_[pattern.known].emplace(symbol.address, symbol);
   }

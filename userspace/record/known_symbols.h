@@ -19,6 +19,7 @@ enum class Known : uint8_t {
   kFreeCpu,
   kDimCustom,
   kNumelCustom,
+  kUndefinedTensor,
   kCallBoxed,
   kProcessGroupMethod,
   kEvaluateFunction,

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "record/python_stacks.h"
@@ -23,14 +24,19 @@ class ModuleCalls {
     }
     place_.clear();
     for (auto frame = root; frame != stack.end(); ++frame) place_.push_back(frame->progress);
-    // One instruction can make several ops, of which only the first starts the call.
-    const bool is_back = place_ < first_place_ || (place_ == first_place_ && op == first_op_);
+    // One line can make several ops, of which only the first starts the call.
+    const uint64_t instruction = stack.back().raw.position;
+    const bool goes_on =
+        std::exchange(at_first_place_, place_ == first_place_) && instruction > instruction_;
+    instruction_ = instruction;
+    const bool is_back = place_ < first_place_ || (at_first_place_ && op == first_op_ && !goes_on);
     if (root->raw.first_local == module_ && root->stack == caller_ && !is_back)
       return NameId::kNone;
     module_ = root->raw.first_local;
     caller_ = root->stack;
     first_place_ = place_;
     first_op_ = op;
+    at_first_place_ = true;
     return root->module.path;
   }
 
@@ -38,8 +44,11 @@ class ModuleCalls {
   uint64_t module_ = 0;
   StackId caller_ = StackId::kNone;
   NameId first_op_ = NameId::kNone;
-  std::vector<uint64_t> first_place_;
-  std::vector<uint64_t> place_;
+  std::vector<uint32_t> first_place_;
+  std::vector<uint32_t> place_;
+  // Of the previous op.
+  bool at_first_place_ = false;
+  uint64_t instruction_ = 0;
 };
 
 }  // namespace torchtrace

@@ -22,6 +22,8 @@ FileLayout LayoutOf(const ElfFile& file, const KnownSymbols& symbols, Disassembl
   const Symbol* numel = symbols.First(Known::kNumelCustom);
   if (dim != nullptr && numel != nullptr)
     layout.tensor_sizes = FindTensorSizesOffset(disassembler, file, *dim, *numel);
+  if (const Symbol* undefined = symbols.First(Known::kUndefinedTensor))
+    layout.undefined_tensor = undefined->address;
   if (const Symbol* takes_string = symbols.First(Known::kLabelEnter)) {
     layout.string_size = takes_string->name.find("__cxx11") != std::string_view::npos ? 32 : 8;
   }

@@ -23,6 +23,7 @@ struct FileLayout {
   std::optional<uint64_t> python_runtime;
   int python_minor = 0;
   std::optional<uint16_t> tensor_sizes;
+  std::optional<uint64_t> undefined_tensor;
   std::optional<uint16_t> string_size;
   std::optional<uint64_t> python_node_vtable;
   uint16_t python_node_object = 0;

@@ -94,7 +94,7 @@ void PythonStacks::OnStack(std::string_view event, PythonStack& stack) {
 }
 
 void PythonStacks::Push(const PythonFrame& raw, StackId base, Nanos now, PythonStack& stack) {
-  ResolvedFrame frame{.raw = raw, .stack = base, .progress = raw.position};
+  ResolvedFrame frame{.raw = raw, .stack = base};
   if (!stack.empty()) {
     frame.stack = stack.back().stack;
     frame.module = stack.back().module;
@@ -108,11 +108,16 @@ void PythonStacks::Push(const PythonFrame& raw, StackId base, Nanos now, PythonS
         .function = names_.Intern(code.function),
         .in_library = found == codes_.end() || IsLibraryFile(code.path, target_.torch_folder)};
   }
+  // A label belongs to the line of its `with`.
+  frame.enters_label =
+      (!stack.empty() && stack.back().enters_label) ||
+      (code.function == "__enter__" && code.path.ends_with("/autograd/profiler.py"));
   // From 3.13 a frame of the interpreter's own sits under each __init__. It has that for a file.
-  if (code.path != "__init__") {
+  if (code.path != "__init__" && !frame.enters_label) {
     StackFrame described = *code.frame;
     described.caller = frame.stack;
     described.line = LineOf(code, raw).value_or(0);
+    frame.progress = described.line;
     // Past the limit on frames, no stack is better than one with its middle missing.
     const bool lost_caller = frame.stack == StackId::kNone && !stack.empty();
     frame.stack = lost_caller ? StackId::kNone : names_.Intern(described);

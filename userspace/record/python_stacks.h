@@ -21,7 +21,10 @@ struct ResolvedFrame {
   ModulePlace module;              // The innermost that is being called here.
   bool calls_module = false;       // This is the frame of a module's __call__.
   bool starts_thread = false;      // Its first local is the threading.Thread.
-  uint64_t progress = 0;           // Rises as the frame's code, or its caller's modules, go on.
+  bool enters_label = false;
+  // Its line, or a called module's place among its siblings. Not its instruction, which shifts as
+  // the interpreter specializes the code.
+  uint32_t progress = 0;
 };
 
 // Outermost first.

@@ -38,6 +38,9 @@ void TargetFacts::Learn(const LoadedFile& file) {
     known_.python_minor = layout.python_minor;
   }
   if (layout.tensor_sizes) known_.tensor_sizes = layout.tensor_sizes;
+  // A C++ program may have its own copy, which is then the one in use.
+  if (layout.undefined_tensor && (!known_.undefined_tensor || !layout.tensor_sizes))
+    known_.undefined_tensor = *layout.undefined_tensor + file.bias;
   if (layout.string_size) known_.string_size = layout.string_size;
   if (layout.python_node_vtable) {
     known_.python_node_vtable = *layout.python_node_vtable + file.bias;
@@ -63,6 +66,7 @@ TargetDescription TargetFacts::Describe(pid_t pid) {
   target.info = {.pid = pid, .python = python_, .torch_folder = torch_folder_};
   target.layout = {.python = python_ ? OffsetsOf(*python_) : PythonOffsets{},
                    .python_node_vtable = known_.python_node_vtable.value_or(0),
+                   .undefined_tensor = known_.undefined_tensor.value_or(0),
                    .python_node_object = known_.python_node_object,
                    .tensor_sizes = known_.tensor_sizes.value_or(0),
                    .string_size = known_.string_size.value_or(0)};

@@ -14,3 +14,13 @@ def profiled(work):
         }
         for row in profiler.key_averages()
     }
+
+
+def profiled_by_shapes(work):
+    """Name, shapes, count and FLOPs of each row."""
+    with profile(
+        activities=[ProfilerActivity.CPU], record_shapes=True, with_flops=True
+    ) as profiler:
+        work()
+    rows = profiler.key_averages(group_by_input_shape=True)
+    return [[row.key, row.input_shapes, row.count, row.flops] for row in rows]

@@ -18,8 +18,13 @@ constexpr ContextId kElsewhere{2};
 // d fetches a batch, F starts the model, f goes on in it, l calls the loss module, s and a are two
 // optimizers, ! loses events, and . idles.
 std::vector<Record> Job(std::string_view letters, Schedule schedule = {}) {
-  std::vector<Record> events = {CaptureInfo{.schedule = schedule}, Name{kSgd, "Optimizer.step#SGD.step"}, Name{kAdam, "Optimizer.step#Adam.step"},
-      Name{kLoader, "enumerate(DataLoader)#Iter.__next__"}, Name{kNet, "Net"}, Name{kLoss, "Loss"}, Context{.id = kInNet, .module = kNet}};
+  std::vector<Record> events = {CaptureInfo{.schedule = schedule},
+                                Name{kSgd, "Optimizer.step#SGD.step"},
+                                Name{kAdam, "Optimizer.step#Adam.step"},
+                                Name{kLoader, "enumerate(DataLoader)#Iter.__next__"},
+                                Name{kNet, "Net"},
+                                Name{kLoss, "Loss"},
+                                Context{.id = kInNet, .module = kNet}};
   Nanos time = 0;
   for (const char letter : letters) {
     OpEnter enter{.time = time, .thread = kMain, .name = kAddmm, .context = kInNet};
@@ -79,15 +84,17 @@ TEST(Steps, StatisticsLeaveOutTheFirstStepAndThoseWithLosses) {
 
 TEST(Steps, AUserCanNameTheBoundary) {
   EXPECT_EQ(Ask(Job("FfsFfs"), {.step_on = "aten::addmm"})->steps.count, 4U);
-  EXPECT_THAT(CauseOf(Ask(Job("Ffs"), {.steps = StepRange{}, .step_on = "nap"}).status()), HasSubstr("'nap'"));
+  EXPECT_THAT(CauseOf(Ask(Job("Ffs"), {.steps = StepRange{}, .step_on = "nap"}).status()),
+              HasSubstr("'nap'"));
 }
 
 TEST(Steps, ARangeSelectsCallsAndTime) {
-  const Report report = *Ask(Job("FsF.fsFffsFfffs"), {.steps = *ParseStepRange("1:3")});
+  const Report report = *Ask(Job("FfsF.fsFffsFfffs"), {.steps = *ParseStepRange("1:3")});
   EXPECT_EQ(report.steps.count, 2U);
   EXPECT_EQ(RowOf(report.ops, "aten::addmm").count, 5U);
   EXPECT_EQ(report.outside_ops.time, 10);
-  EXPECT_THAT(CauseOf(Ask(Job("FsFs"), {.steps = *ParseStepRange("2:")}).status()), HasSubstr("0 to 1"));
+  EXPECT_THAT(CauseOf(Ask(Job("FsFs"), {.steps = *ParseStepRange("2:")}).status()),
+              HasSubstr("0 to 1"));
 }
 
 TEST(Steps, AScheduleKeepsItsActiveSteps) {
@@ -105,8 +112,10 @@ TEST(Steps, AScheduleThatNeverBeganStillShowsTheRecording) {
 }
 
 TEST(Steps, WrongRangesAndSchedulesAreRefused) {
-  for (const char* text : {"", "a", "3:3", "1:2:3", "-1:"}) EXPECT_FALSE(ParseStepRange(text).ok()) << text;
-  for (const char* text : {"", "wait=1", "active", "active=-1", "active=1,active=2", "active=1,rest=2"}) {
+  for (const char* text : {"", "a", "3:3", "1:2:3", "-1:"})
+    EXPECT_FALSE(ParseStepRange(text).ok()) << text;
+  for (const char* text :
+       {"", "wait=1", "active", "active=-1", "active=1,active=2", "active=1,rest=2"}) {
     EXPECT_FALSE(ParseSchedule(text).ok()) << text;
   }
 }

@@ -9,7 +9,8 @@ TEST(Interner, AtItsLimitsItSaysSoAndStopsGrowing) {
   RecordList out;
   Interner interner(out, {.names = 3, .frames = 1});
   EXPECT_EQ(interner.Intern("a"), interner.Intern("a"));
-  EXPECT_NE(interner.Intern("b"), interner.Intern("c"));
+  const NameId last_kept = interner.Intern("b");
+  EXPECT_NE(interner.Intern("c"), last_kept);
   EXPECT_EQ(interner.Intern("c"), interner.Intern("d"));
   EXPECT_EQ(out.All<Name>().back().text, "(other)");
   EXPECT_NE(interner.Intern(StackFrame{.line = 1}), StackId::kNone);
