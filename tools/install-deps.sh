@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs the Debian or Ubuntu packages that build and test torchtrace. --lint adds the linters.
+# Installs the Debian or Ubuntu packages that build torchtrace. --lint adds the linters, and --test
+# the programs that the tests open exports in.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
@@ -12,7 +13,8 @@ packages=(
 case "${1-}" in
   "") ;;
   --lint) packages+=(clang-format clang-tidy git shellcheck) ;;
-  *) echo "usage: $0 [--lint]" >&2 && exit 2 ;;
+  --test) packages+=(chromium-headless-shell fonts-dejavu-core golang-go) ;; # Go has pprof.
+  *) echo "usage: $0 [--lint | --test]" >&2 && exit 2 ;;
 esac
 
 if ! command -v apt-get >/dev/null; then

@@ -3,8 +3,9 @@
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
-tools/install-deps.sh
+tools/install-deps.sh --test
 make_venv .venv -r tools/requirements-dev.txt
+make_venv .venv-consumers -r tools/requirements-consumers.txt
 build -DBUILD_TESTING=ON
 
 step "Unit tests"

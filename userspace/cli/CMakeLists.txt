@@ -1,6 +1,6 @@
 torchtrace_add_layer(cli
-  SOURCES arguments.cc capture_file.cc console.cc doctor_command.cc output_file.cc record_command.cc
-          recording_session.cc report_command.cc
+  SOURCES arguments.cc capture_file.cc console.cc doctor_command.cc export_command.cc
+          export_target.cc output_file.cc record_command.cc recording_session.cc report_command.cc
   PUBLIC torchtrace_output torchtrace_record
   PRIVATE cli11)
 

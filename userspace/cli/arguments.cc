@@ -7,6 +7,10 @@
 #include <array>
 #include <charconv>
 
+#include "analysis/metric.h"
+#include "cli/export_target.h"
+#include "output/export_format.h"
+
 namespace torchtrace {
 namespace {
 
@@ -17,6 +21,7 @@ constexpr const char* kSummary =
   sudo torchtrace [options] -- COMMAND...  start a command and trace it
   sudo torchtrace -a [options]             trace every PyTorch process
   torchtrace report FILE [options]         print a capture's table again
+  torchtrace export FILE [options]         write it as a flame graph, a trace or a table
 )";
 
 absl::Status UsageError(std::string_view cause,
@@ -44,6 +49,14 @@ absl::StatusOr<size_t> ParseRows(std::string_view text) {
   return ParseNumber<size_t>(text, 0, "a number of rows");
 }
 
+// A name that is known but has no data is not wrong usage, and is left for the command to refuse.
+template <auto Parse>
+absl::StatusOr<std::string> KnownName(const std::string& text) {
+  const absl::Status status = Parse(text).status();
+  if (absl::IsInvalidArgument(status)) return status;
+  return text;
+}
+
 class Parser {
  public:
   Parser() {
@@ -51,6 +64,7 @@ class Parser {
     app_.require_subcommand(0, 1);
     AddRecording();
     AddReport();
+    AddExport();
     AddDoctor();
   }
 
@@ -91,7 +105,20 @@ class Parser {
           fmt::format("`{}` must come first, before its options", chosen->get_name()));
     }
     if (chosen->get_name() == "report") return report_;
+    if (chosen->get_name() == "export") return Exporting();
     return doctor_;
+  }
+
+  absl::StatusOr<Command> Exporting() {
+    if (export_.query.grouping != Grouping{} && export_.format != "csv") {
+      return UsageError("--group-by is for --format csv",
+                        "Leave it out: the other formats keep every stack or every call.");
+    }
+    if (export_.output.empty()) return UsageError("-o names nothing", "Give it a path.");
+    if (export_.output == kStandardOutput && export_.format == "tensorboard") {
+      return UsageError("--format tensorboard writes a folder", "Use -o to name one.");
+    }
+    return export_;
   }
 
   absl::StatusOr<Command> Recording(bool launches) {
@@ -156,6 +183,24 @@ class Parser {
     AddReportOptions(report, report_.report);
   }
 
+  void AddExport() {
+    CLI::App& command =
+        *app_.add_subcommand("export", "Write a capture in another tool's format (no root)");
+    command.add_option("FILE", export_.file, "The capture")->required()->type_name("");
+    AddValue(command, "--format", "FORMAT", export_.format, KnownName<ParseExportFormat>,
+             std::string(kExportFormats))
+        ->required();
+    AddValue(command, "--metric", "METRIC", export_.metric, KnownName<ParseMetric>,
+             "What weighs a stack or orders the rows: cpu (default) or allocated");
+    command
+        .add_option("-o,--output", export_.output,
+                    "The file, gzipped if it ends in .gz, or - for standard output. For "
+                    "tensorboard, a folder")
+        ->required()
+        ->type_name("OUT");
+    AddQueryOptions(command, export_.query);
+  }
+
   void AddDoctor() {
     CLI::App& doctor =
         *app_.add_subcommand("doctor", "Say what works here, and how to mend the rest");
@@ -187,6 +232,7 @@ class Parser {
   CLI::App app_{kSummary, "torchtrace"};
   RecordCommand record_;
   ReportCommand report_;
+  ExportCommand export_;
   DoctorCommand doctor_;
   absl::Status bad_value_;
 };

@@ -46,6 +46,15 @@ struct ReportCommand {
   ReportOptions report;
 };
 
+struct ExportCommand {
+  std::string file;
+  // Names, since one that is valid may ask for data that the capture lacks.
+  std::string format;
+  std::string metric = "cpu";
+  Query query;
+  std::string output;
+};
+
 struct DoctorCommand {
   std::optional<pid_t> pid;
   bool json = false;
@@ -56,10 +65,12 @@ struct PrintCommand {
   std::string text;
 };
 
-using Command = std::variant<RecordCommand, ReportCommand, DoctorCommand, PrintCommand>;
+using Command =
+    std::variant<RecordCommand, ReportCommand, ExportCommand, DoctorCommand, PrintCommand>;
 
 absl::StatusOr<int> Run(const RecordCommand& command);
 absl::StatusOr<int> Run(const ReportCommand& command);
+absl::StatusOr<int> Run(const ExportCommand& command);
 absl::StatusOr<int> Run(const DoctorCommand& command);
 absl::StatusOr<int> Run(const PrintCommand& command);
 

@@ -1,4 +1,6 @@
 torchtrace_add_layer(output
-  SOURCES grid.cc json_writer.cc report_json.cc report_table.cc row_grid.cc
+  SOURCES byte_stream.cc chrome_trace.cc export_format.cc flame_graph.cc folded.cc grid.cc
+          json_writer.cc pprof.cc report_csv.cc report_json.cc report_table.cc row_grid.cc
+          tensorboard.cc
   PUBLIC torchtrace_analysis absl::function_ref
-  PRIVATE rapidjson)
+  PRIVATE PkgConfig::zlib protozero rapidjson)

@@ -1,0 +1,185 @@
+// torchtrace export FILE --format FORMAT -o OUT
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "analysis/call_tree.h"
+#include "analysis/metric.h"
+#include "base/text.h"
+#include "cli/capture_file.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/export_target.h"
+#include "output/chrome_trace.h"
+#include "output/export_format.h"
+#include "output/flame_graph.h"
+#include "output/folded.h"
+#include "output/pprof.h"
+#include "output/report_csv.h"
+#include "output/tensorboard.h"
+
+namespace torchtrace {
+namespace {
+
+absl::Status NothingToExport(std::string_view cause, std::string_view remedy) {
+  return Problem(absl::StatusCode::kFailedPrecondition, fmt::format("nothing to export: {}", cause),
+                 remedy);
+}
+
+class Exporter {
+ public:
+  Exporter(const ExportCommand& command, Metric metric, const Survey& survey, CaptureSource source)
+      : command_(command), metric_(metric), survey_(survey), source_(source) {}
+
+  absl::Status Export(ExportFormat format) const {
+    if (format == ExportFormat::kTensorboard) return ExportTensorboard();
+    const bool gzip = format == ExportFormat::kPprof || command_.output.ends_with(".gz");
+    TT_ASSIGN_OR_RETURN(
+        const std::unique_ptr<ExportFile> file,
+        ExportFile::Create(command_.output, gzip ? Compression::kGzip : Compression::kNone));
+    TT_RETURN_IF_ERROR(Write(format, file->stream()));
+    TT_RETURN_IF_ERROR(file->Keep());
+    if (command_.output != kStandardOutput) Say("wrote " + command_.output);
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status ExportTensorboard() const {
+    const auto make_file =
+        [&](const std::string& name) -> absl::StatusOr<std::unique_ptr<PendingFile>> {
+      TT_RETURN_IF_ERROR(MakeExportFolder(command_.output));
+      return ExportFile::Create(std::filesystem::path(command_.output) / name, Compression::kGzip);
+    };
+    TT_ASSIGN_OR_RETURN(const size_t traces, WriteTensorboardTraces(survey_, source_, make_file));
+    if (traces == 0) return NoCalls();
+    Say(fmt::format("wrote {} in {}", FormatCountOf(traces, "trace"), command_.output));
+    return absl::OkStatus();
+  }
+
+  absl::Status Write(ExportFormat format, ByteStream& out) const {
+    if (format == ExportFormat::kChrome) {
+      TT_ASSIGN_OR_RETURN(const uint64_t calls, WriteChromeTrace(survey_, source_, out));
+      return calls > 0 ? absl::OkStatus() : NoCalls();
+    }
+    if (format == ExportFormat::kCsv) return WriteRows(out);
+    TT_ASSIGN_OR_RETURN(const CallTree tree, BuildTree());
+    if (format == ExportFormat::kFolded) WriteFolded(tree, metric_, out);
+    if (format == ExportFormat::kFlameGraph) WriteFlameGraph(tree, metric_, Subject(), out);
+    if (format == ExportFormat::kPprof) WritePprof(tree, metric_, survey_.coverage, out);
+    return absl::OkStatus();
+  }
+
+  absl::Status WriteRows(ByteStream& out) const {
+    ReportBuilder builder(command_.query.grouping, survey_.scope);
+    TT_RETURN_IF_ERROR(source_(builder));
+    const Report report = builder.Build();
+    if (report.ops.empty()) return report.partial_ops.empty() ? NoCalls() : OnlyPartialCalls();
+    const Measure order = metric_ == Metric::kCpu ? Measure::kSelfTime : Measure::kSelfAllocated;
+    WriteReportCsv(report, {.sort_by = order}, out);
+    Usage in_partial_calls;
+    for (const OpRow& row : report.partial_ops) in_partial_calls += row.self;
+    SayWhatIsLeftOut(in_partial_calls, report.outside_ops, report.estimated);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<CallTree> BuildTree() const {
+    CallTreeBuilder builder(survey_.scope);
+    TT_RETURN_IF_ERROR(source_(builder));
+    CallTree tree = builder.Build();
+    if (tree.nodes.size() == 1) return tree.partial_calls > 0 ? OnlyPartialCalls() : NoCalls();
+    SayWhatIsLeftOut(tree.in_partial_calls, tree.outside_ops, tree.estimated);
+    if (metric_ == Metric::kAllocated && tree.root().total.allocated_bytes == 0) {
+      return NothingToExport(
+          fmt::format("no op allocated CPU tensor memory {}", Where()),
+          "Views and in-place ops allocate none. Use --metric cpu, or record more of the job.");
+    }
+    if (metric_ == Metric::kCpu && tree.root().total.time < kMicrosecond) {
+      return NothingToExport(fmt::format("the ops {} took less than a microsecond", Where()),
+                             "Record more of the job.");
+    }
+    return tree;
+  }
+
+  void SayWhatIsLeftOut(const Usage& in_partial_calls, const Usage& outside_ops,
+                        bool estimated) const {
+    if (const uint64_t amount = AmountOf(in_partial_calls, metric_); amount > 0) {
+      Say(fmt::format("left out, as from the report's rows: {} in calls seen only in part",
+                      FormatAmount(amount, metric_)));
+    }
+    if (metric_ == Metric::kAllocated && outside_ops.allocated_bytes > 0) {
+      Say(fmt::format("left out, as from the report's rows: {} allocated outside any op",
+                      FormatBytes(outside_ops.allocated_bytes)));
+    }
+    if (estimated) Say("counts, times and bytes are estimates");
+  }
+
+  absl::Status NoCalls() const {
+    return NothingToExport(fmt::format("no op ran {}", Where()),
+                           survey_.scope.steps
+                               ? "Select other steps with --steps, or record for longer."
+                               : "The job was idle, blocked, outside PyTorch or in one long op. "
+                                 "Record while it works, and for longer.");
+  }
+
+  absl::Status OnlyPartialCalls() const {
+    return NothingToExport(fmt::format("no op ran from start to end {}", Where()),
+                           "Record for longer, or use --format chrome, which shows the calls that "
+                           "were seen in part.");
+  }
+
+  std::string Where() const {
+    const Scope& scope = survey_.scope;
+    return fmt::format("{}in the {}",
+                       scope.label.empty() ? "" : fmt::format("under '{}' ", scope.label),
+                       scope.steps ? "selected steps" : "recording");
+  }
+
+  std::string Subject() const {
+    constexpr size_t kCommandWidth = 60;
+    const Coverage& coverage = survey_.coverage;
+    const ProcessSummary& first = coverage.processes.front();
+    std::string text =
+        fmt::format("PID {} ({})", first.pid, Shorten(ToPrintable(first.command), kCommandWidth));
+    if (coverage.process_count > 1)
+      text += " and " + FormatCountOf(coverage.process_count - 1, "more process", "more processes");
+    text += ", traced for " + FormatDuration(coverage.duration);
+    if (survey_.scope.steps)
+      text += ", " + FormatCountOf(survey_.steps.summary.count, "step") + " selected";
+    if (!survey_.scope.label.empty()) text += ", under the label " + survey_.scope.label;
+    if (coverage.lost_events > 0)
+      text += ", " + FormatCountOf(coverage.lost_events, "event") + " lost";
+    return text;
+  }
+
+  const ExportCommand& command_;
+  Metric metric_;
+  const Survey& survey_;
+  CaptureSource source_;
+};
+
+void SayWarnings(const Coverage& coverage) {
+  for (const std::string& warning : coverage.warnings) Say("warning: " + warning);
+  if (coverage.lost_events == 0) return;
+  Say(fmt::format("warning: the recording lost {}, so the export lacks the calls of that time",
+                  FormatCountOf(coverage.lost_events, "event")));
+}
+
+}  // namespace
+
+absl::StatusOr<int> Run(const ExportCommand& command) {
+  TT_ASSIGN_OR_RETURN(const ExportFormat format, ParseExportFormat(command.format));
+  TT_ASSIGN_OR_RETURN(const Metric metric, ParseMetric(command.metric));
+  TT_ASSIGN_OR_RETURN(CaptureFile file, CaptureFile::Open(command.file));
+  std::error_code ignored;
+  if (std::filesystem::equivalent(command.file, command.output, ignored)) {
+    return Problem(absl::StatusCode::kFailedPrecondition, command.output + " is the capture itself",
+                   "Use -o to name another file.");
+  }
+  const auto source = [&](RecordSink& sink) { return file.Read(sink); };
+  TT_ASSIGN_OR_RETURN(const Survey survey, SurveyCapture(command.query, source));
+  SayWarnings(survey.coverage);
+  TT_RETURN_IF_ERROR(Exporter(command, metric, survey, source).Export(format));
+  return kExitDone;
+}
+
+}  // namespace torchtrace

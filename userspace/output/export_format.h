@@ -1,0 +1,19 @@
+// The names of the formats that a capture can be exported in.
+#pragma once
+
+#include <string_view>
+
+#include "base/status.h"
+
+namespace torchtrace {
+
+enum class ExportFormat { kFolded, kFlameGraph, kChrome, kTensorboard, kPprof, kCsv };
+
+inline constexpr std::string_view kExportFormats =
+    "folded, flamegraph, chrome, tensorboard, pprof or csv";
+
+// kNotFound for a format that needs data which no capture has, and kInvalidArgument for any other
+// word.
+absl::StatusOr<ExportFormat> ParseExportFormat(std::string_view text);
+
+}  // namespace torchtrace

@@ -1,0 +1,14 @@
+// A profile for pprof, by its profile.proto. Whoever makes the stream has it gzipped.
+#pragma once
+
+#include "analysis/call_tree.h"
+#include "analysis/metric.h"
+#include "analysis/replay.h"
+#include "output/byte_stream.h"
+
+namespace torchtrace {
+
+// Each sample has a count of calls and then the metric.
+void WritePprof(const CallTree& tree, Metric metric, const Coverage& coverage, ByteStream& out);
+
+}  // namespace torchtrace

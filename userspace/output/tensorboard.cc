@@ -1,0 +1,129 @@
+#include "output/tensorboard.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "output/chrome_trace.h"
+
+namespace torchtrace {
+namespace {
+
+// A worker and a cycle.
+using TraceKey = std::pair<ProcessId, uint64_t>;
+
+struct PlannedTrace {
+  size_t pass = 0;
+  TracePart part;
+  Nanos begin = 0;
+};
+
+std::map<TraceKey, PlannedTrace> PlanTraces(const Survey& survey) {
+  const auto& workers = survey.steps.by_process;
+  std::map<TraceKey, PlannedTrace> plan;
+  size_t rank = 0;
+  for (const auto& [worker, steps] : workers) {
+    for (const Step& step : steps) {
+      plan.try_emplace({worker, step.cycle}, PlannedTrace{plan.size() / kMaxOpenTraces,
+                                                          {rank, workers.size(), step.cycle},
+                                                          step.begin});
+    }
+    ++rank;
+  }
+  if (plan.empty()) plan[{survey.steps.lead, 0}] = {.begin = survey.coverage.info.time};
+  return plan;
+}
+
+TraceKey KeyOf(const Survey& survey, const Slice& slice) {
+  const FoundSteps& found = survey.steps;
+  const ProcessId process = slice.thread.process;
+  const ProcessId worker = found.by_process.contains(process) ? process : found.lead;
+  // A call that ends its step belongs to that one, and not to the next.
+  const Step* step = StepAt(StepsOf(found, worker), std::max(slice.begin, slice.end - 1));
+  return {worker, step != nullptr ? step->cycle : 0};
+}
+
+// HOST_PID.TIME, as torch.profiler.tensorboard_trace_handler has it.
+std::string FileName(const CaptureInfo& info, uint32_t pid, Nanos begin) {
+  constexpr size_t kMaxHostBytes = 64;
+  std::string host = info.host.substr(0, kMaxHostBytes);
+  std::replace_if(
+      host.begin(), host.end(), [](char c) { return !absl::ascii_isalnum(c) && c != '-'; }, '_');
+  const Nanos time =
+      SaturatingAdd(std::max<Nanos>(info.wall_clock, 0), std::max<Nanos>(begin - info.time, 0));
+  return fmt::format("{}_{}.{}.pt.trace.json.gz", host, pid, time);
+}
+
+// One reading of the capture, which writes the traces that are planned for it.
+class Pass {
+ public:
+  Pass(const Survey& survey, const std::map<TraceKey, PlannedTrace>& plan, size_t number,
+       TraceFileMaker make_file)
+      : survey_(survey), plan_(plan), number_(number), make_file_(make_file) {}
+
+  absl::StatusOr<size_t> Run(CaptureSource source) {
+    TT_RETURN_IF_ERROR(source(timeline_));
+    TT_RETURN_IF_ERROR(status_);
+    for (auto& [key, open] : traces_) {
+      open.trace.Finish();
+      TT_RETURN_IF_ERROR(open.file->Keep());
+    }
+    return traces_.size();
+  }
+
+ private:
+  struct OpenTrace {
+    std::unique_ptr<PendingFile> file;
+    ChromeTrace trace;
+  };
+
+  absl::Status Add(TimelineCall entry) {
+    const TraceKey key = KeyOf(survey_, entry.slice);
+    const auto planned = plan_.find(key);
+    if (planned == plan_.end() || planned->second.pass != number_) return absl::OkStatus();
+    if (!traces_.contains(key)) {
+      const uint32_t pid = PidOf(key.first, entry.slice.thread.process);
+      TT_ASSIGN_OR_RETURN(std::unique_ptr<PendingFile> file,
+                          make_file_(FileName(survey_.coverage.info, pid, planned->second.begin)));
+      ChromeTrace trace(survey_, timeline_, planned->second.part, file->stream());
+      traces_.emplace(key, OpenTrace{std::move(file), std::move(trace)});
+    }
+    if (entry.forward && KeyOf(survey_, *entry.forward) != key) entry.forward.reset();
+    traces_.at(key).trace.Add(entry);
+    return absl::OkStatus();
+  }
+
+  // A job with no steps has no worker, and a helper may run before its worker has started.
+  uint32_t PidOf(ProcessId worker, ProcessId caller) const {
+    return timeline_.ProcessOf(timeline_.HasSeen(worker) ? worker : caller).pid;
+  }
+
+  const Survey& survey_;
+  const std::map<TraceKey, PlannedTrace>& plan_;
+  size_t number_;
+  TraceFileMaker make_file_;
+  absl::Status status_;
+  Timeline timeline_{survey_.scope, [this](const TimelineCall& entry) {
+                       if (status_.ok()) status_ = Add(entry);
+                     }};
+  std::map<TraceKey, OpenTrace> traces_;
+};
+
+}  // namespace
+
+absl::StatusOr<size_t> WriteTensorboardTraces(const Survey& survey, CaptureSource source,
+                                              TraceFileMaker make_file) {
+  const std::map<TraceKey, PlannedTrace> plan = PlanTraces(survey);
+  size_t traces = 0;
+  for (size_t pass = 0; pass * kMaxOpenTraces < plan.size(); ++pass) {
+    TT_ASSIGN_OR_RETURN(const size_t written, Pass(survey, plan, pass, make_file).Run(source));
+    traces += written;
+  }
+  return traces;
+}
+
+}  // namespace torchtrace
