@@ -1,6 +1,7 @@
 #include "cli/output_file.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <random>
 
 #include "target/invoking_user.h"
 
@@ -39,10 +41,7 @@ absl::StatusOr<std::unique_ptr<OutputFile>> OutputFile::Create(const std::string
     return file;
   }
 
-  std::string temporary = std::filesystem::path(path).replace_filename(".torchtrace-XXXXXX");
-  file->fd_ = UniqueFd(mkostemp(temporary.data(), O_CLOEXEC));
-  if (!file->fd_.valid()) return SystemError(errno, action, kRemedy);
-  file->temporary_path_ = temporary;
+  TT_RETURN_IF_ERROR(file->OpenUnpublished());
   if (const std::optional<User> user = InvokingUser()) {
     // Some file systems have no owners to set, and the file is of use all the same.
     [[maybe_unused]] const int changed = fchown(file->fd(), user->uid, user->gid);
@@ -50,11 +49,37 @@ absl::StatusOr<std::unique_ptr<OutputFile>> OutputFile::Create(const std::string
   return file;
 }
 
+absl::Status OutputFile::OpenUnpublished() {
+  // A file with no name is gone even if a signal ends the program.
+  const std::string folder = std::filesystem::path(path_).replace_filename(".");
+  fd_ = UniqueFd(open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  is_unnamed_ = fd_.valid() && access(DescriptorPath().c_str(), F_OK) == 0;
+  if (is_unnamed_) return absl::OkStatus();
+
+  std::string temporary = std::filesystem::path(path_).replace_filename(".torchtrace-XXXXXX");
+  fd_ = UniqueFd(mkostemp(temporary.data(), O_CLOEXEC));
+  if (!fd_.valid()) return SystemError(errno, "cannot write " + path_, kRemedy);
+  temporary_path_ = temporary;
+  return absl::OkStatus();
+}
+
+std::string OutputFile::DescriptorPath() const { return fmt::format("/proc/self/fd/{}", fd()); }
+
 OutputFile::~OutputFile() {
   if (!temporary_path_.empty()) unlink(temporary_path_.c_str());
 }
 
 absl::Status OutputFile::Publish() {
+  if (is_unnamed_) {  // Only rename replaces a file in one step, and it needs a name to start from.
+    const std::string temporary = std::filesystem::path(path_).replace_filename(
+        fmt::format(".torchtrace-{:08x}", std::random_device()()));
+    if (linkat(AT_FDCWD, DescriptorPath().c_str(), AT_FDCWD, temporary.c_str(),
+               AT_SYMLINK_FOLLOW) != 0) {
+      return SystemError(errno, "cannot write " + path_, kRemedy);
+    }
+    is_unnamed_ = false;
+    temporary_path_ = temporary;
+  }
   if (temporary_path_.empty()) return absl::OkStatus();
   if (std::rename(temporary_path_.c_str(), path_.c_str()) != 0) {
     return SystemError(errno, "cannot write " + path_, kRemedy);

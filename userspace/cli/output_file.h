@@ -28,8 +28,13 @@ class OutputFile {
  private:
   explicit OutputFile(std::string path) : path_(std::move(path)) {}
 
+  absl::Status OpenUnpublished();
+  std::string DescriptorPath() const;
+
   std::string path_;
-  std::string temporary_path_;  // Empty once published.
+  // Until it is published it has no name, or where that cannot be, a temporary one.
+  bool is_unnamed_ = false;
+  std::string temporary_path_;
   UniqueFd fd_;
 };
 
