@@ -5,7 +5,6 @@
 
 #include "analysis/call_tree.h"
 #include "analysis/metric.h"
-#include "base/text.h"
 #include "cli/capture_file.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -16,6 +15,7 @@
 #include "output/folded.h"
 #include "output/pprof.h"
 #include "output/report_csv.h"
+#include "output/report_table.h"
 #include "output/tensorboard.h"
 
 namespace torchtrace {
@@ -135,14 +135,8 @@ class Exporter {
   }
 
   std::string Subject() const {
-    constexpr size_t kCommandWidth = 60;
     const Coverage& coverage = survey_.coverage;
-    const ProcessSummary& first = coverage.processes.front();
-    std::string text =
-        fmt::format("PID {} ({})", first.pid, Shorten(ToPrintable(first.command), kCommandWidth));
-    if (coverage.process_count > 1)
-      text += " and " + FormatCountOf(coverage.process_count - 1, "more process", "more processes");
-    text += ", traced for " + FormatDuration(coverage.duration);
+    std::string text = FormatTitle(coverage);
     if (survey_.scope.steps)
       text += ", " + FormatCountOf(survey_.steps.summary.count, "step") + " selected";
     if (!survey_.scope.label.empty()) text += ", under the label " + survey_.scope.label;

@@ -25,18 +25,6 @@ OpRow Sum(const std::vector<OpRow>& rows) {
   return sum;
 }
 
-std::string Title(const Coverage& coverage) {
-  constexpr size_t kCommandWidth = 60;
-  if (coverage.processes.empty()) return "No process was traced.";
-  const ProcessSummary& first = coverage.processes.front();
-  std::string title =
-      fmt::format("PID {} ({})", first.pid, Shorten(ToPrintable(first.command), kCommandWidth));
-  if (coverage.process_count > 1) {
-    title += " and " + FormatCountOf(coverage.process_count - 1, "more process", "more processes");
-  }
-  return fmt::format("{}, traced for {}", title, FormatDuration(coverage.duration));
-}
-
 std::string PartialCalls(const std::vector<OpRow>& partial) {
   const OpRow sum = Sum(partial);
   const auto longest = std::max_element(partial.begin(), partial.end(),
@@ -103,8 +91,20 @@ Lines Totals(const Report& report) {
 
 }  // namespace
 
+std::string FormatTitle(const Coverage& coverage) {
+  constexpr size_t kCommandWidth = 60;
+  if (coverage.processes.empty()) return "No process was traced.";
+  const ProcessSummary& first = coverage.processes.front();
+  std::string title =
+      fmt::format("PID {} ({})", first.pid, Shorten(ToPrintable(first.command), kCommandWidth));
+  if (coverage.process_count > 1) {
+    title += " and " + FormatCountOf(coverage.process_count - 1, "more process", "more processes");
+  }
+  return fmt::format("{}, traced for {}", title, FormatDuration(coverage.duration));
+}
+
 std::string FormatReportTable(const Report& report, const ReportView& view, size_t width) {
-  std::string text = Wrap(Title(report.coverage), width);
+  std::string text = Wrap(FormatTitle(report.coverage), width);
   if (!report.label.empty()) text += Wrap("Under the label " + ToPrintable(report.label), width);
   Lines notes;
   if (report.ops.empty()) {

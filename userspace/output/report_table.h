@@ -8,6 +8,9 @@
 
 namespace torchtrace {
 
+// "PID 12 (python train.py), traced for 5.000s"
+std::string FormatTitle(const Coverage& coverage);
+
 // No line is wider than `width`.
 std::string FormatReportTable(const Report& report, const ReportView& view, size_t width);
 
