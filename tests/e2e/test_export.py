@@ -23,6 +23,7 @@ CONSUMERS = Path(__file__).parent / "consumers"
 FORMATS = ["folded", "flamegraph", "chrome", "tensorboard", "pprof", "csv"]
 METRICS = [("cpu", "self_cpu_ns"), ("allocated", "self_allocated_bytes")]
 STEPS = 6
+VIEWS = 100
 HOSTILE_NAMES = [
     "]]></script><script>window.ran = 1</script>",
     '"><image href="x" onerror="window.ran = 1"/>&amp;',
@@ -63,7 +64,7 @@ def captures(binary, python):
             training=record("train", STEPS),
             scheduled=record("train", 10, options=schedule),
             hostile=record("work_under", HOSTILE_NAMES),
-            views=record("take_views", 20, linger=1.5),  # Long enough for a second segment.
+            views=record("take_views", VIEWS, linger=1.5),  # Long enough for a second segment.
             idle=record("take_views", 0),
         )
 
@@ -231,6 +232,13 @@ def test_tensorboard_shows_a_trace_for_each_cycle(torchtrace, captures, export):
         assert all("exported.py(" in stack for stack in profile["stacks"]["aten::linear"])
 
 
+def test_tensorboard_drops_nothing_where_steps_and_ops_end_together(captures, export):
+    logs = export(captures.views, "tensorboard", "logs", "--step-on", "aten::t")
+    (profile,) = load_in("tensorboard", logs)
+    assert profile["steps"] == [str(step) for step in range(VIEWS)]
+    assert [row["calls"] for row in profile["ops"] if row["name"] == "aten::t"] == [VIEWS]
+
+
 @pytest.mark.parametrize(("metric", "field"), METRICS)
 def test_pprof_shows_the_reports_rows(torchtrace, captures, export, metric, field):
     path = export(captures.training, "pprof", "profile.pb.gz", "--metric", metric)
@@ -268,7 +276,8 @@ def test_csv_has_the_reports_rows(torchtrace, captures, export, metric, field):
 
 
 def test_flame_graph_zooms_and_searches_in_chromium(torchtrace, captures, export, browser):
-    path = export(captures.training, "flamegraph", "flame.svg")
+    # By bytes, since a stall in one op could make the others too narrow to click.
+    path = export(captures.training, "flamegraph", "flame.svg", "--metric", "allocated")
     browser.open(path)
 
     def width(name):
@@ -280,7 +289,7 @@ def test_flame_graph_zooms_and_searches_in_chromium(torchtrace, captures, export
     whole, before = width("all"), width("aten::addmm")
     assert 0 < before < whole / 2
     browser.mouse(frame("aten::addmm"))
-    assert re.fullmatch(rf".*%\), self .*, {STEPS} calls \| aten::addmm", text("details"))
+    assert re.fullmatch(rf".*%\), self .*, {2 * STEPS} calls \| aten::addmm", text("details"))
 
     browser.click(frame("aten::addmm"))
     assert width("aten::addmm") == pytest.approx(whole) == width("all")
@@ -290,10 +299,11 @@ def test_flame_graph_zooms_and_searches_in_chromium(torchtrace, captures, export
 
     browser.press("/")
     browser.type("^predict$|^aten::linear$")  # One lies in the other, and must not count twice.
-    share = total(
-        torchtrace.report(captures.training, "--label", "predict"), "self_cpu_ns"
-    ) / total(torchtrace.report(captures.training), "self_cpu_ns")
-    assert text("matched") == f"Matched: {share:.2%}"
+    labelled, everything = (
+        total(torchtrace.report(captures.training, *scope), "self_allocated_bytes")
+        for scope in [("--label", "predict"), ()]
+    )
+    assert text("matched") == f"Matched: {labelled / everything:.2%}"
     fills = [f"getComputedStyle({frame(name)}).fill" for name in ("aten::linear", "aten::addmm")]
     assert browser.evaluate(" !== ".join(fills))
     browser.press("Escape")
@@ -308,7 +318,7 @@ def printable(name):
 
 
 def test_hostile_names_stay_text_in_chromium(captures, export, browser):
-    path = export(captures.hostile, "flamegraph", "flame.svg")
+    path = export(captures.hostile, "flamegraph", "flame.svg", "--metric", "allocated")
     browser.open(path)
     for name in HOSTILE_NAMES:
         shown = printable(name).replace("\uffff", "\\uffff")

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <utility>
 #include <vector>
 
@@ -77,6 +78,19 @@ bool Straddles(const StepList& steps, const Slice& slice) {
           slice.end < last->end);
 }
 
+// Readers add `ts` and `dur` as doubles, and drop a slice that then seems to overlap another. So a
+// step's end is moved a nanosecond off its last call's end and off the next step's start.
+StepList SetApart(StepList steps, StepSource source) {
+  const bool marker_ends_step = source == StepSource::kNamed || source == StepSource::kOptimizer;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const bool meets_next = i + 1 < steps.size() && steps[i + 1].begin == steps[i].end;
+    if (meets_next && marker_ends_step) steps[i + 1].begin = SaturatingAdd<Nanos>(steps[i].end, 2);
+    const Nanos shift = meets_next && !marker_ends_step ? -1 : 1;
+    steps[i].end = std::max(steps[i].begin, SaturatingAdd(steps[i].end, shift));
+  }
+  return steps;
+}
+
 }  // namespace
 
 ChromeTrace::ChromeTrace(const Survey& survey, const Timeline& timeline, TracePart part,
@@ -147,8 +161,10 @@ void ChromeTrace::AddSteps(ProcessId id, const Process& process) {
     track.tid = kFirstMadeUpTid + track.pid;
     AddName("thread_name", track, "steps");
   }
-  for (const Step& step : steps->second) {
-    if (part_.cycle && step.cycle != *part_.cycle) continue;
+  StepList shown;
+  std::copy_if(steps->second.begin(), steps->second.end(), std::back_inserter(shown),
+               [&](const Step& step) { return !part_.cycle || step.cycle == *part_.cycle; });
+  for (const Step& step : SetApart(std::move(shown), survey_.steps.summary.source)) {
     AddSlice("user_annotation", fmt::format(R"("{}{}")", kStepPrefix, step.number), track,
              step.begin, step.end, fmt::format(R"("External id": {})", ++last_number_));
   }

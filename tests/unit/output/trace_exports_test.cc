@@ -141,7 +141,22 @@ TEST(ChromeTrace, StepsAreOnTheThreadThatMadeThem) {
   const std::string trace =
       Chrome(Recording(events, kSecond), {.steps = StepRange{1, 2}, .step_on = "aten::addmm"});
   EXPECT_THAT(Names(trace), ElementsAre("aten::empty", "aten::addmm", "ProfilerStep#1"));
-  EXPECT_THAT(trace, HasSubstr(R"(#1", "pid": 100, "tid": 100, "ts": 1.000, "dur": 1.000)"));
+  EXPECT_THAT(trace, HasSubstr(R"(#1", "pid": 100, "tid": 100, "ts": 1.000, "dur": 1.001)"));
+}
+
+TEST(ChromeTrace, StepsKeepClearOfEachOtherAndHoldTheirMarkers) {
+  std::vector<Record> events;
+  for (const Nanos time : {0, 1000}) {
+    events.insert(events.end(),
+                  {OpEnter{.time = time, .thread = kMain, .name = kAddmm, .starts_module = kLinear},
+                   Exit(time + 500)});
+  }
+  const std::string by_start = Chrome(Recording(events, kSecond));
+  EXPECT_THAT(by_start, HasSubstr(R"(#0", "pid": 100, "tid": 100, "ts": 0.000, "dur": 0.999)"));
+  EXPECT_THAT(by_start, HasSubstr(R"(#1", "pid": 100, "tid": 100, "ts": 1.000, "dur": 0.501)"));
+  const std::string by_end = Chrome(Recording(events, kSecond), {.step_on = "aten::addmm"});
+  EXPECT_THAT(by_end, HasSubstr(R"(#0", "pid": 100, "tid": 100, "ts": 0.000, "dur": 0.501)"));
+  EXPECT_THAT(by_end, HasSubstr(R"(#1", "pid": 100, "tid": 100, "ts": 0.502, "dur": 0.999)"));
 }
 
 TEST(ChromeTrace, StepsThatWouldNotNestGetATrackOfTheirOwn) {
