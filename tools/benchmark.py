@@ -12,13 +12,14 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch.profiler import ProfilerActivity, profile
 
 from workloads import WORKLOADS, Step
 
@@ -140,6 +141,48 @@ def overhead(binary: Path, rounds: int) -> None:
         print(f"{name}, step time over untraced: {spread(measured)}; reported {spread(estimated)}")
 
 
+def run_steps(step: Step, steps: int) -> float:
+    started = time.perf_counter()
+    for _ in range(steps):
+        step()
+    return time.perf_counter() - started
+
+
+def torch_profiler() -> profile:
+    return profile(
+        activities=[ProfilerActivity.CPU], with_stack=True, record_shapes=True, profile_memory=True
+    )
+
+
+def against_torch_profiler(binary: Path, rounds: int) -> None:
+    """Both with stacks, shapes and memory, over the same steps of decode."""
+    step = WORKLOADS["decode"]()
+    run_steps(step, 100)
+    ours, theirs, ratios = [], [], []
+    for _ in range(rounds):
+        plain = run_steps(step, 100)
+        with traced(binary):
+            ours.append(run_steps(step, 100) / plain)
+        with torch_profiler():
+            theirs.append(run_steps(step, 100) / plain)
+        ratios.append(ours[-1] / theirs[-1])
+    print(f"decode over untraced: torchtrace {spread(ours)}; torch.profiler {spread(theirs)}")
+    print(f"decode under torchtrace over under torch.profiler: {spread(ratios)}")
+
+    steps = 500
+    started = time.monotonic()
+    with traced(binary) as trace:
+        run_steps(step, steps)
+    our_seconds = time.monotonic() - started - trace.seconds_to_exit + trace.seconds_to_table
+    started = time.monotonic()
+    with torch_profiler() as profiler:
+        run_steps(step, steps)
+    profiler.key_averages().table()
+    their_seconds = time.monotonic() - started
+    print(f"start to table over {steps} steps, s: torchtrace {our_seconds:.1f}; ", end="")
+    print(f"torch.profiler {their_seconds:.1f}; {their_seconds / our_seconds:.1f} times sooner")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -147,14 +190,20 @@ def main() -> None:
     )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=60, help="the length of the long run")
+    parser.add_argument("--only", choices=["sites", "latency", "endurance", "overhead", "profiler"])
     options = parser.parse_args()
+    parts: dict[str, Callable[[], None]] = {
+        "sites": lambda: exit_sites(options.binary),
+        "latency": lambda: latency(options.binary, options.rounds),
+        "endurance": lambda: endurance(options.binary, options.seconds),
+        "overhead": lambda: overhead(options.binary, options.rounds),
+        "profiler": lambda: against_torch_profiler(options.binary, options.rounds),
+    }
     torch.set_num_threads(1)
     print(f"PyTorch {torch.__version__}, Linux {os.uname().release}, {os.cpu_count()} CPUs")
     print(f"Figures are the median (least to most) of {options.rounds} rounds.")
-    exit_sites(options.binary)
-    latency(options.binary, options.rounds)
-    endurance(options.binary, options.seconds)
-    overhead(options.binary, options.rounds)
+    for name in [options.only] if options.only else parts:
+        parts[name]()
 
 
 if __name__ == "__main__":

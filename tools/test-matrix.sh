@@ -44,5 +44,5 @@ for name in "${builds[@]}"; do
   folder=$PWD/.venv-$name
   step "$name"
   [[ -e $folder/installed ]] || install "$name" "$folder"
-  run_e2e_tests -m matrix --python "$folder/bin/python" "$@"
+  run_e2e_tests -m matrix --python="$folder/bin/python" "$@"
 done

@@ -14,7 +14,6 @@ PROFILER_ONLY = (
     "gloo:",
     "torch.distributed.ddp.reducer::",
     "torch::distributed::reducer::",
-    "scripted",
 )
 
 
@@ -60,6 +59,13 @@ def test_flops_and_dtypes(torchtrace, start_target):
         "int64",
         "float32",
     ]
+
+
+def test_an_op_in_torchscript_has_only_its_own_inputs(torchtrace, start_target):
+    """torch.profiler also lists what lies under them on the interpreter's stack."""
+    _, capture = torchtrace.record(start_target("rows.py", "torchscript"), "run")
+    report = torchtrace.report(capture, "--group-by", "shapes")
+    assert [row["input_shapes"] for row in named(report, "aten::cos")] == [[[3]]]
 
 
 def test_collectives(torchtrace, adopt, python):

@@ -46,12 +46,6 @@ def custom():
         def backward(_, gradient):
             return gradient, None, None, None
 
-    # TorchScript keeps other values on the stack under an op's own.
-    scripted = torch._C.CompilationUnit(
-        "def scripted(x):\n  return x.sin() + x.cos() * x.tanh()\n"
-    ).scripted
-
-    torch._C._set_graph_executor_optimize(False)
     layer = nn.Linear(6, 5)
 
     def step():
@@ -59,11 +53,17 @@ def custom():
             y = Shift.apply(scale(layer(torch.randn(4, 6)), 2.0), 1, {}, torch.ones(5))
         y[0] = 0
         torch.ops.aten.mm.default(y, y.t()).sum().backward()
-        scripted(torch.ones(3))
         with contextlib.suppress(RuntimeError), record_function("fails"):
             torch.ops.aten.mm(y, y)
 
     return step
+
+
+def torchscript():
+    source = "def scripted(a, b):\n  return a.sin() + b.cos()\n"
+    scripted = torch._C.CompilationUnit(source).scripted
+    torch._C._set_graph_executor_optimize(False)
+    return lambda: scripted(torch.ones(2, 3), torch.ones(3)).dim()
 
 
 def signatures():
