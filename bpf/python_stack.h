@@ -5,6 +5,7 @@
 #include "bpf/thread_state.h"
 
 #define MAX_PYTHON_THREADS 2048
+#define DATA_STACK_REACH (16 << 10)
 // A frame with this owner or a later one is the interpreter's own, and has no code.
 #define FIRST_INTERNAL_OWNER 3
 
@@ -45,22 +46,43 @@ __noinline int SearchThreads(struct ThreadState* thread, __u64 thread_id) {
 
 static __always_inline __u64 TopFrame(const struct ThreadState* thread) {
   const struct PythonOffsets* python = &thread->layout.python;
-  const __u64 frame = ReadWord(thread->python_thread + python->thread_frame);
-  return python->has_cframe ? ReadWord(frame + python->cframe_frame) : frame;
+  return python->has_cframe ? ReadWord(thread->anchor_frame + python->cframe_frame)
+                            : thread->anchor_frame;
 }
 
 // An op runs without the GIL, so its thread is not Python's "current" one, and must be searched
 // for.
-static __always_inline __u64 FindTopFrame(struct ThreadState* thread, __u64 cached_top) {
+static __always_inline __u64 FindTopFrame(struct ThreadState* thread) {
   const __u64 thread_id = THREAD_POINTER(CurrentTask());
   const struct PythonOffsets* python = &thread->layout.python;
-  if (cached_top != 0 && ReadWord(thread->python_thread + python->thread_id) == thread_id)
-    return cached_top;
+  const __u64 top = TopFrame(thread);
+  if (top != 0 && ReadWord(thread->python_thread + python->thread_id) == thread_id) return top;
   thread->python_thread = thread->cursor = 0;
   thread->interpreter = ReadWord(python->interpreters);
   for (int i = 0; i < MAX_PYTHON_THREADS && SearchThreads(thread, thread_id); ++i) {
   }
+  thread->anchor_frame = ReadWord(thread->python_thread + python->thread_frame);
   return TopFrame(thread);
+}
+
+// Brings a frame into the window, and gives its offset there, or -1. From 3.11 a thread's frames
+// lie back to back with the callers first, so one read of what precedes a frame serves many.
+static __always_inline long ViewFrame(struct ThreadState* thread, __u64 address, __u64 size) {
+  if (address < thread->window_start || address + size > thread->window_end) {
+    const int has_neighbours =
+        !thread->layout.python.has_frame_objects && thread->top_frame - address < DATA_STACK_REACH;
+    const __u64 start = has_neighbours ? address & ~(kWindowBytes - 1UL) : address;
+    thread->window_start = start;
+    thread->window_end = address + size;
+    if (bpf_probe_read_user(thread->window, AT_MOST(address + size - start, sizeof(thread->window)),
+                            (void*)start))
+      return -1;
+  }
+  return address - thread->window_start;
+}
+
+static __always_inline __u64 WindowAt(const struct ThreadState* thread, __u64 offset) {
+  return thread->window[AT_MOST(offset / 8, sizeof(thread->window) / 8 - 1)] >> (offset % 8 * 8);
 }
 
 // Adds the frame at the cursor to the stack event. Returns whether to go on.
@@ -68,24 +90,24 @@ __noinline int WalkFrame(struct ThreadState* thread) {
   if (!thread || thread->cursor == 0) return 0;
   const struct PythonOffsets* python = &thread->layout.python;
   const __u64 address = thread->cursor;
-  const __u64 size =
-      8 + (python->has_frame_objects ? python->frame_position : python->frame_locals);
-  if (bpf_probe_read_user(thread->scratch, AT_MOST(size, sizeof(thread->scratch)), (void*)address))
-    return 0;
-  thread->cursor = ScratchAt(thread, python->frame_previous);
+  const long at =
+      ViewFrame(thread, address,
+                8 + (python->has_frame_objects ? python->frame_position : python->frame_locals));
+  if (at < 0) return 0;
+  thread->cursor = WindowAt(thread, at + python->frame_previous);
   if (!python->has_frame_objects &&
-      (__u8)ScratchAt(thread, python->frame_owner) >= FIRST_INTERNAL_OWNER)
+      (__u8)WindowAt(thread, at + python->frame_owner) >= FIRST_INTERNAL_OWNER)
     return 1;
   struct PythonFrame* frame =
       &thread->stack.changed[AT_MOST(thread->walked++, kMaxPythonFrames - 1)];
   // From 3.14 the low bits of a reference are tags.
-  frame->code = ScratchAt(thread, python->frame_code) & ~3UL;
-  frame->position = ScratchAt(thread, python->frame_position);
+  frame->code = WindowAt(thread, at + python->frame_code) & ~3UL;
+  frame->position = WindowAt(thread, at + python->frame_position);
   if (python->has_frame_objects) {
     frame->position = (__u32)frame->position;
     frame->first_local = ReadWord(address + python->frame_locals);
   } else {
-    frame->first_local = ScratchAt(thread, python->frame_locals) & ~3UL;
+    frame->first_local = WindowAt(thread, at + python->frame_locals) & ~3UL;
   }
   return 1;
 }
@@ -156,7 +178,8 @@ __noinline int CompareFrame(struct ThreadState* thread, __u32 depth) {
 
 __noinline int SendStack(struct ThreadState* thread, __u64 top) {
   if (!thread) return 0;
-  thread->cursor = top;
+  thread->cursor = thread->top_frame = top;
+  thread->window_end = 0;
   thread->walked = thread->stack.kept = thread->failed = 0;
   for (int i = 0; i < kMaxPythonFrames && WalkFrame(thread); ++i) {
   }
@@ -176,21 +199,19 @@ __noinline int SendStack(struct ThreadState* thread, __u64 top) {
 }
 
 // Makes sure that userspace has the thread's stack. Returns 0 if that took an event that was lost.
-// An op that another op calls from C++ has its caller's stack, which one look at the top confirms.
+// An op that another op calls has its caller's stack, unless Python has been entered in between,
+// which changes one word of the thread state.
 static __always_inline int UpdateStack(struct ThreadState* thread) {
   const struct PythonOffsets* python = &thread->layout.python;
   if (python->interpreters == 0) return 1;
-  __u64 top = TopFrame(thread);
-  if (thread->depth > 0 && !thread->resend &&
-      thread->entry.stack_pointer < thread->anchor_stack_pointer && top == thread->anchor_frame &&
-      ReadWord(top + python->frame_position) == thread->anchor_position) {
+  const __u64 current = ReadWord(thread->python_thread + python->thread_frame);
+  if (thread->depth > 0 && !thread->resend && current == thread->anchor_frame &&
+      thread->entry.stack_pointer < thread->anchor_stack_pointer) {
     return 1;
   }
-  top = FindTopFrame(thread, top);
   thread->depth = 0;
   thread->anchor_stack_pointer = thread->entry.stack_pointer;
-  thread->anchor_frame = top;
-  thread->anchor_position = ReadWord(top + python->frame_position);
-  SendStack(thread, top);
+  thread->anchor_frame = current;
+  SendStack(thread, FindTopFrame(thread));
   return !thread->resend;
 }

@@ -4,16 +4,18 @@
 
 #include "bpf/common.h"
 
+enum { kWindowBytes = 2048 };
+
 struct ThreadState {
   __u32 process;  // If this differs from the probe's, the rest is stale.
+  __u32 layouts_version;
   struct TargetLayout layout;
   struct EntryRegisters entry;
 
   // Calls that are open since the Python stack was last read, and where that was.
   __u32 depth;
   __u64 anchor_stack_pointer;
-  __u64 anchor_frame;
-  __u64 anchor_position;
+  __u64 anchor_frame;  // The thread state's pointer to its frames.
 
   __u64 python_thread;  // Its PyThreadState, or 0.
   __u64 cursor;         // The next object of whichever list is being walked.
@@ -26,6 +28,11 @@ struct ThreadState {
   struct StackEvent stack;
   struct CodeEvent code;
   __u64 scratch[32];
+  // A copy of the target's memory around the frames being walked.
+  __u64 top_frame;
+  __u64 window_start;
+  __u64 window_end;
+  __u64 window[kWindowBytes / 8 + 32];
 
   __u32 word_count;
   __u32 overflowed;
@@ -61,15 +68,19 @@ static __always_inline struct ThreadState* CurrentThread(int create) {
   return bpf_map_lookup_elem(&threads, &tid);
 }
 
-// A process can gain its Python or its libc10 after its first op, so the layout is copied each
-// time.
+// Userspace raises it after it changes a layout: a process can gain Python after its first op.
+__u32 layouts_version;
+
 static __always_inline void Refresh(struct ThreadState* thread, __u32 process) {
+  const __u32 version = *(volatile __u32*)&layouts_version;
+  if (thread->process == process && thread->layouts_version == version) return;
   if (thread->process != process) {
     thread->process = process;
     thread->depth = thread->sent_count = 0;
     thread->python_thread = 0;
     thread->layout = (struct TargetLayout){};
   }
+  thread->layouts_version = version;
   const struct TargetLayout* layout = bpf_map_lookup_elem(&layouts, &process);
   if (layout) thread->layout = *layout;
 }

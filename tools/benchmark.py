@@ -148,6 +148,10 @@ def run_steps(step: Step, steps: int) -> float:
     return time.perf_counter() - started
 
 
+def median_step_seconds(step: Step) -> float:
+    return statistics.median(run_steps(step, 1) for _ in range(40))
+
+
 def torch_profiler() -> profile:
     return profile(
         activities=[ProfilerActivity.CPU], with_stack=True, record_shapes=True, profile_memory=True
@@ -159,17 +163,21 @@ def against_torch_profiler(binary: Path, rounds: int) -> None:
     step = WORKLOADS["decode"]()
     run_steps(step, 100)
     ours, theirs, ratios = [], [], []
-    for _ in range(rounds):
-        plain = run_steps(step, 100)
+    for _ in range(3 * rounds):
+        plain = median_step_seconds(step)
         with traced(binary):
-            ours.append(run_steps(step, 100) / plain)
+            ours.append(median_step_seconds(step) / plain)
         with torch_profiler():
-            theirs.append(run_steps(step, 100) / plain)
+            theirs.append(median_step_seconds(step) / plain)
         ratios.append(ours[-1] / theirs[-1])
     print(f"decode over untraced: torchtrace {spread(ours)}; torch.profiler {spread(theirs)}")
     print(f"decode under torchtrace over under torch.profiler: {spread(ratios)}")
 
-    steps = 500
+
+def time_to_table(binary: Path) -> None:
+    step = WORKLOADS["decode"]()
+    run_steps(step, 100)
+    steps = 200
     started = time.monotonic()
     with traced(binary) as trace:
         run_steps(step, steps)
@@ -190,7 +198,9 @@ def main() -> None:
     )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=60, help="the length of the long run")
-    parser.add_argument("--only", choices=["sites", "latency", "endurance", "overhead", "profiler"])
+    parser.add_argument(
+        "--only", choices=["sites", "latency", "endurance", "overhead", "profiler", "table"]
+    )
     options = parser.parse_args()
     parts: dict[str, Callable[[], None]] = {
         "sites": lambda: exit_sites(options.binary),
@@ -198,6 +208,7 @@ def main() -> None:
         "endurance": lambda: endurance(options.binary, options.seconds),
         "overhead": lambda: overhead(options.binary, options.rounds),
         "profiler": lambda: against_torch_profiler(options.binary, options.rounds),
+        "table": lambda: time_to_table(options.binary),
     }
     torch.set_num_threads(1)
     print(f"PyTorch {torch.__version__}, Linux {os.uname().release}, {os.cpu_count()} CPUs")

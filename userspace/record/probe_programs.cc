@@ -167,8 +167,10 @@ void ProbePrograms::PublishCalls(const CallTable& table) {
 }
 
 absl::Status ProbePrograms::PublishLayout(ProcessId process, const TargetLayout& layout) const {
-  if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.layouts), &process, &layout, BPF_ANY) == 0)
+  if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.layouts), &process, &layout, BPF_ANY) == 0) {
+    ++skeleton_->bss->layouts_version;
     return absl::OkStatus();
+  }
   return SystemError(errno, "cannot trace so many processes", "Trace a smaller part of the job.");
 }
 
