@@ -4,8 +4,14 @@
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
+if grep -Eq '^ID(_LIKE)?=.*ubuntu' /etc/os-release; then
+  bpftool=linux-tools-generic chromium=chromium-browser
+else
+  bpftool=bpftool chromium=chromium-headless-shell
+fi
+
 packages=(
-  clang cmake g++ make pkg-config
+  "$bpftool" clang cmake g++ make pkg-config
   libabsl-dev libbpf-dev libcapstone-dev libcli11-dev libelf-dev libfmt-dev libprotozero-dev
   libutf8proc-dev libzstd-dev rapidjson-dev zlib1g-dev
   ca-certificates libgmock-dev libgtest-dev python3 python3-venv
@@ -13,20 +19,13 @@ packages=(
 case "${1-}" in
   "") ;;
   --lint) packages+=(clang-format clang-tidy git shellcheck) ;;
-  --test) packages+=(chromium-headless-shell fonts-dejavu-core golang-go) ;; # Go has pprof.
+  --test) packages+=("$chromium" fonts-dejavu-core golang-go) ;; # Go has pprof.
   *) echo "usage: $0 [--lint | --test]" >&2 && exit 2 ;;
 esac
 
 if ! command -v apt-get >/dev/null; then
-  echo "This script needs apt. Install the equivalents of: bpftool ${packages[*]}" >&2
+  echo "This script needs apt. Install the equivalents of: ${packages[*]}" >&2
   exit 1
-fi
-
-# Ubuntu ships bpftool with the kernel's tools.
-if grep -Eq '^ID(_LIKE)?=.*ubuntu' /etc/os-release; then
-  packages+=(linux-tools-generic)
-else
-  packages+=(bpftool)
 fi
 
 missing=()

@@ -6,7 +6,8 @@ import subprocess
 from harness import Child
 
 # Chromium reads commands from descriptor 3 and answers on 4. Root cannot use its sandbox.
-LAUNCH = """exec chromium-headless-shell --remote-debugging-pipe --no-sandbox --disable-gpu \
+LAUNCH = """exec "$(command -v chromium-headless-shell || command -v chromium-browser)" \
+    --headless --remote-debugging-pipe --no-sandbox --disable-gpu \
     --disable-background-networking --window-size=1400,900 --user-data-dir="$1" \
     3<&0 4>&1 </dev/null >/dev/null"""
 
