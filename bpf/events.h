@@ -59,6 +59,7 @@ struct PythonFrame {
   __u64 code;
   __u64 position;     // The instruction's address, or in CPython 3.10 its index.
   __u64 first_local;  // `self`, in a method.
+  __u64 module_type;  // The type of `self` in the outermost call of a module, and otherwise 0.
 };
 
 // How a thread's Python stack differs from the last one sent. It is cut after the changed frames.
@@ -70,7 +71,8 @@ struct StackEvent {
 };
 
 // A code object is described before its first use, since it may be gone by the time that
-// userspace could look. The name comes first, and a long line table in several parts.
+// userspace could look. The file comes first, then the line table in as many parts as it takes, and
+// last the name.
 enum CodePart { kCodeName, kCodeFile, kCodeLines };
 enum { kCodePartBytes = 1024, kMaxLineTableParts = 256 };
 

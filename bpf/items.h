@@ -16,7 +16,6 @@ struct TensorFields {
 
 #define IVALUE_BYTES 16
 #define IVALUE_TENSOR_TAG 1
-#define PYTHON_TYPE_OFFSET 8
 #define PYTHON_SIZE_OFFSET 16
 #define PYTHON_TYPE_NAME_OFFSET 24
 

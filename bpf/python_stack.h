@@ -14,12 +14,17 @@ struct CodeKey {
   __u64 code;
 };
 
+struct KnownCode {
+  __u64 fingerprint;
+  __u64 calls_module;
+};
+
 // Code objects that have been described, each with a fingerprint in case its address is used again.
 struct {
   __uint(type, BPF_MAP_TYPE_LRU_HASH);
   __uint(max_entries, 32768);
   __type(key, struct CodeKey);
-  __type(value, __u64);
+  __type(value, struct KnownCode);
 } described SEC(".maps");
 
 static __always_inline __u64 ScratchAt(const struct ThreadState* thread, __u64 offset) {
@@ -132,6 +137,16 @@ static __always_inline __u64 SizeOfStr(const struct PythonOffsets* python, __u64
   return (is_ascii ? python->ascii_data : python->compact_data) + length * (state >> 2 & 7);
 }
 
+// Whether the str is "_wrapped_call_impl", the name of nn.Module.__call__.
+static __always_inline int NamesModuleCall(const struct PythonOffsets* python, __u64 name) {
+  const union {
+    char text[8];
+    __u64 word;
+  } start = {{'_', 'w', 'r', 'a', 'p', 'p', 'e', 'd'}};
+  return ReadWord(name + 16) == 18 && ReadWord(name + python->ascii_data) == start.word;
+}
+
+// Returns whether the code is that of nn.Module.__call__.
 __noinline int DescribeCode(struct ThreadState* thread, __u64 code) {
   if (!thread) return 0;
   const struct PythonOffsets* python = &thread->layout.python;
@@ -141,38 +156,48 @@ __noinline int DescribeCode(struct ThreadState* thread, __u64 code) {
   const __u64 file = ScratchAt(thread, python->code_file);
   const __u64 lines = ScratchAt(thread, python->code_lines);
   const __u32 first_line = ScratchAt(thread, python->code_first_line);
-  const __u64 fingerprint = ((name * 31 + file) * 31 + lines) * 31 + first_line;
+  __u64 fingerprint = ((name * 31 + file) * 31 + lines) * 31 + first_line;
+  // What exec runs is freed at once, and the next snippet may get all the same addresses.
+  if (first_line <= 1)
+    fingerprint += ReadWord(file + SizeOfStr(python, file) - 8) * 31 + ReadWord(lines + 32);
   const struct CodeKey key = {thread->process, code};
-  const __u64* known = bpf_map_lookup_elem(&described, &key);
-  if (known && *known == fingerprint) return 0;
+  const struct KnownCode* known = bpf_map_lookup_elem(&described, &key);
+  if (known && known->fingerprint == fingerprint) return known->calls_module != 0;
 
   thread->code.code = code;
   thread->code.first_line = first_line;
-  SendCodePart(thread, kCodeName, name, SizeOfStr(python, name));
   SendCodePart(thread, kCodeFile, file, SizeOfStr(python, file));
   const __u64 length = ReadWord(lines + 16);
   for (__u64 at = 0; at < kMaxLineTableParts * kCodePartBytes; at += kCodePartBytes) {
     if (at >= length || !SendCodePart(thread, kCodeLines, lines + 32 + at, length - at)) break;
   }
-  if (thread->failed) return 0;
-  bpf_map_update_elem(&described, &key, &fingerprint, BPF_ANY);
+  if (thread->failed || !SendCodePart(thread, kCodeName, name, SizeOfStr(python, name))) return 0;
+  const struct KnownCode learnt = {fingerprint, NamesModuleCall(python, name)};
+  bpf_map_update_elem(&described, &key, &learnt, BPF_ANY);
   EmitLifecycle(kLifecycleWakeUp, 0, 0);
-  return 0;
+  return learnt.calls_module != 0;
 }
 
-// Compares the frame at that depth from the outermost with the one last sent.
+// Compares the frame at that depth from the outermost with the one last sent. Addresses are used
+// again, so the innermost frame's code and the outermost module's type are always looked at anew.
 __noinline int CompareFrame(struct ThreadState* thread, __u32 depth) {
   if (!thread || depth >= thread->walked) return 0;
-  const struct PythonFrame* frame =
+  struct PythonFrame* frame =
       &thread->stack.changed[AT_MOST(thread->walked - 1 - depth, kMaxPythonFrames - 1)];
   struct PythonFrame* sent = &thread->sent[AT_MOST(depth, kMaxPythonFrames - 1)];
-  if (thread->stack.kept == depth && depth < thread->sent_count && frame->code == sent->code &&
-      frame->position == sent->position && frame->first_local == sent->first_local) {
+  if (thread->stack.kept == depth && depth < thread->sent_count && depth + 1 < thread->walked &&
+      frame->code == sent->code && frame->position == sent->position &&
+      frame->first_local == sent->first_local &&
+      (sent->module_type == 0 ||
+       sent->module_type == ReadWord(frame->first_local + PYTHON_TYPE_OFFSET))) {
     thread->stack.kept = depth + 1;
   } else {
+    const int is_outermost_module = DescribeCode(thread, frame->code) && !thread->in_module;
+    frame->module_type =
+        is_outermost_module ? ReadWord(frame->first_local + PYTHON_TYPE_OFFSET) : 0;
     *sent = *frame;
-    DescribeCode(thread, frame->code);
   }
+  if (sent->module_type != 0) thread->in_module = 1;
   return 1;
 }
 
@@ -180,7 +205,7 @@ __noinline int SendStack(struct ThreadState* thread, __u64 top) {
   if (!thread) return 0;
   thread->cursor = thread->top_frame = top;
   thread->window_end = 0;
-  thread->walked = thread->stack.kept = thread->failed = 0;
+  thread->walked = thread->stack.kept = thread->failed = thread->in_module = 0;
   for (int i = 0; i < kMaxPythonFrames && WalkFrame(thread); ++i) {
   }
   thread->stack.truncated = thread->cursor != 0;

@@ -4,6 +4,8 @@
 
 #include "bpf/common.h"
 
+#define PYTHON_TYPE_OFFSET 8
+
 enum { kWindowBytes = 2048 };
 
 struct ThreadState {
@@ -22,8 +24,9 @@ struct ThreadState {
   __u64 interpreter;
   __u32 walked;
   __u32 sent_count;
-  __u32 failed;  // An event of the stack being sent was lost.
-  __u32 resend;  // Userspace does not have the last stack that was read.
+  __u32 in_module;  // A frame further out is a call of a module.
+  __u32 failed;     // An event of the stack being sent was lost.
+  __u32 resend;     // Userspace does not have the last stack that was read.
   struct PythonFrame sent[kMaxPythonFrames];  // Outermost first.
   struct StackEvent stack;
   struct CodeEvent code;

@@ -5,7 +5,7 @@
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
-all_builds=(pypi2.4-py3.10 conda-py3.12 conda-py3.13 conda-py3.14)
+all_builds=(pypi2.4-py3.10 conda-py3.12 conda-py3.13 pypi-py3.14)
 
 builds=()
 while (($# > 0)) && [[ $1 != -- ]]; do
@@ -27,6 +27,10 @@ install() {
     pypi2.4-py3.*)
       "${create[@]}"
       "$2/bin/pip" install --quiet 'torch==2.4.*' 'numpy<2' 'transformers<4.50'
+      ;;
+    pypi-py3.*)
+      "${create[@]}"
+      "$2/bin/pip" install --quiet torch numpy transformers
       ;;
     conda-py3.*)
       "${create[@]}" pytorch-cpu numpy

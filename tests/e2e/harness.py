@@ -71,7 +71,7 @@ class Target(Child):
     """A program that calls its own functions when asked: see targets/remote.py."""
 
     def wait_until_ready(self):
-        assert self.process.stdout.readline() == "ready\n"
+        assert "ready\n" in self.process.stdout  # Some builds print other lines first.
         return self
 
     def send(self, function, *arguments):

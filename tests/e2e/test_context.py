@@ -108,3 +108,29 @@ def test_labels_select_rows_and_may_overlap(torchtrace, start_target):
     assert (
         "no label 'phaze'" in torchtrace.run("report", capture, "--label", "phaze", status=1).stderr
     )
+
+
+def test_modules_that_share_an_address_keep_their_names(grouped):
+    _, report = grouped("with_temporary_modules", "--group-by", "module")
+    rows = {(row["name"], row["module"]): row["count"] for row in report["ops"]}
+    assert rows == {("aten::sigmoid", "Sigmoid"): 50, ("aten::tanh", "Tanh"): 50}
+
+
+def test_recomputed_modules_keep_their_paths(grouped):
+    _, report = grouped("with_checkpoints", "--group-by", "module")
+    for op, count in {"aten::silu": 2, "SiluBackward0": 1}.items():
+        rows = {row["module"]: row["count"] for row in named(report, op)}
+        assert rows == {"blocks.0.1": count, "blocks.1.1": count}
+
+
+def test_code_that_shares_an_address_keeps_its_lines(grouped):
+    _, report = grouped("in_cells", "--group-by", "stack:1")
+    rows = {(row["name"], row["location"]): row["count"] for row in report["ops"]}
+    assert rows == {("aten::sin", "/cell_0.py:1"): 10, ("aten::cos", "/cell_1.py:2"): 10}
+
+
+def test_a_brief_thread_never_gets_anothers_name(grouped):
+    names, report = grouped("on_brief_threads", "--group-by", "thread")
+    assert len(report["ops"]) == 40
+    for row in report["ops"]:
+        assert row["thread"] == names[str(row["tid"])] or not row["thread"].startswith("brief")

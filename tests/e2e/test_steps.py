@@ -72,3 +72,17 @@ def test_a_schedule_with_a_named_boundary_and_no_capture(torchtrace, target):
     ]
     report = json.loads(torchtrace.run("-p", target.pid, "--json", *options).stdout)
     assert (report["steps"]["source"], counts(report)["aten::relu"]) == ("step_on", 4)
+
+
+@pytest.mark.parametrize("loop", ["two_models", "two_optimizers"])
+def test_an_iteration_is_one_step_with_the_label_around_it(torchtrace, target, loop):
+    _, capture = torchtrace.record(target, loop, 10)
+    assert torchtrace.report(capture)["steps"]["count"] == 10
+    assert counts(torchtrace.report(capture, "--steps", "3"))["iteration"] == 1
+
+
+def test_a_datasets_transforms_are_no_steps(torchtrace, target):
+    tracer = torchtrace.attach(target, "--schedule", "wait=1,active=3,repeat=1")
+    target.send("training_on_transforms")
+    report = json.loads(tracer.finish())
+    assert (report["steps"]["source"], counts(report)["aten::tanh"]) == ("optimizer", 48)

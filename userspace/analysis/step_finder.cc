@@ -27,16 +27,16 @@ void StepFinder::OnEnter(const OpEnter& enter, Callers callers) {
                           process.candidates.contains({StepSource::kModule, enter.starts_module});
     process.current_module =
         has_room ? &CandidateOf(process, StepSource::kModule, enter.starts_module) : nullptr;
-    if (has_room) process.current_module->series.BeginStep(enter.time, process.work);
+    if (has_room) process.current_module->series.BeginStep(enter.time, process.work, callers);
   }
   if (IsOutermostLabel(enter, callers, kDataLoaderLabel)) {
     CandidateOf(process, StepSource::kDataLoader, enter.name)
-        .series.BeginStep(enter.time, process.work);
+        .series.BeginStep(enter.time, process.work, callers);
   } else if (IsOutermostLabel(enter, callers, kOptimizerLabel)) {
     const ContextId previous = std::exchange(process.optimizer_context, enter.context);
     const bool same_place = previous == enter.context;
     process.optimizer_follows_another =
-        !same_place && process.ops_at_optimizer_end == process.work.ops;
+        (process.runs_backward || !same_place) && process.ops_at_optimizer_end == process.work.ops;
   }
   if (enter.kind == OpKind::kLabel) return;
   process.runs_backward |= enter.kind == OpKind::kBackward;
@@ -50,6 +50,11 @@ void StepFinder::OnCall(const Call& call, Callers callers) {
   Process& process = processes_[call.enter.thread.process];
   process.last_op_end = std::max(process.last_op_end, call.end());
   if (call.ending != Ending::kReturned) return;
+  if (call.enter.kind == OpKind::kLabel) {
+    const auto optimizer = process.candidates.find({StepSource::kOptimizer, NameId::kNone});
+    if (optimizer != process.candidates.end())
+      optimizer->second.series.TakeInLabel(call, process.work);
+  }
   const auto end_step = [&](StepSeries& series) {
     series.EndStep(call.end(), process.work, process.first_op.value_or(call.enter.time));
   };

@@ -19,7 +19,16 @@ void StepSeries::ExtendStep(Nanos time, Work work) {
   boundary_ = {latest_->step.end, work};
 }
 
-void StepSeries::BeginStep(Nanos time, Work work) {
+void StepSeries::TakeInLabel(const Call& label, Work work) {
+  if (latest_ && label.enter.time >= latest_->step.begin && label.enter.time < latest_->step.end)
+    ExtendStep(label.end(), work);
+}
+
+void StepSeries::BeginStep(Nanos time, Work work, Callers callers) {
+  for (const OpEnter& caller : callers) {
+    if (caller.kind == OpKind::kLabel && (!boundary_ || caller.time > boundary_->time))
+      time = std::min(time, caller.time);
+  }
   if (!boundary_) {
     boundary_ = {time, work};
     has_open_step_ = true;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "analysis/call.h"
 #include "analysis/step.h"
 
 namespace torchtrace {
@@ -31,8 +32,11 @@ class StepSeries {
   void EndStep(Nanos time, Work work, Nanos first_op);
   // The latest step turned out to last until `time`.
   void ExtendStep(Nanos time, Work work);
-  // A step begins at `time`, which ends the one before.
-  void BeginStep(Nanos time, Work work);
+  // A label that began in the latest step and ends after it is a part of that step.
+  void TakeInLabel(const Call& label, Work work);
+  // A step begins at `time`, or with a label around it that began since the last one did. That ends
+  // the one before.
+  void BeginStep(Nanos time, Work work, Callers callers);
   // Events were lost in the current step.
   void Taint() { tainted_ = true; }
   // The process's last op ended at `time`.

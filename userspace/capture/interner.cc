@@ -11,7 +11,8 @@ auto Interner::Define(Map& ids, typename Map::key_type key, Definition definitio
   if (const auto found = ids.find(key); found != ids.end()) return found->second;
   if (ids.size() >= limit) return Id::kNone;
   definition.id = static_cast<Id>(ids.size() + 1);
-  ids.emplace(std::move(key), definition.id);
+  [[maybe_unused]] const auto entry = ids.emplace(std::move(key), definition.id).first;
+  if constexpr (std::is_same_v<Id, NameId>) texts_.push_back(entry->first);
   if constexpr (std::is_same_v<Id, StackId>) frames_.push_back(definition);
   if constexpr (std::is_same_v<Id, ContextId>) contexts_.push_back(definition);
   sink_.Consume(definition);

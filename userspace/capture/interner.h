@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
 #include "capture/records.h"
 
 namespace torchtrace {
@@ -33,6 +34,7 @@ class Interner {
   InputsId Intern(Inputs inputs);
 
   // For ids that this interner gave, kNone included.
+  std::string_view TextOf(NameId id) const { return texts_[static_cast<size_t>(id)]; }
   const StackFrame& Get(StackId id) const { return frames_[static_cast<size_t>(id)]; }
   const Context& Get(ContextId id) const { return contexts_[static_cast<size_t>(id)]; }
 
@@ -43,7 +45,8 @@ class Interner {
 
   RecordSink& sink_;
   InternerLimits limits_;
-  absl::flat_hash_map<std::string, NameId> name_ids_;
+  absl::node_hash_map<std::string, NameId> name_ids_;
+  std::vector<std::string_view> texts_{1};  // The keys above.
   absl::flat_hash_map<std::tuple<StackId, NameId, NameId, uint32_t>, StackId> frame_ids_;
   absl::flat_hash_map<std::pair<StackId, NameId>, ContextId> context_ids_;
   absl::flat_hash_map<std::vector<int64_t>, InputsId> inputs_ids_;

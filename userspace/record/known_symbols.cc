@@ -35,6 +35,7 @@ constexpr std::array kPatterns = std::to_array<Pattern>({
      "_ZN5torch8autograd4impl17set_gradient_edgeERKN2at6TensorENS0_4EdgeE"},
     {Known::kFunctionApply, "_Z17THPFunction_applyP7_object", true},
     {Known::kFunctionApply, "_ZN12_GLOBAL__N_117THPFunction_applyEP7_object", true},
+    {Known::kFunctionApply, "_ZN12_GLOBAL__N_1L17THPFunction_applyEP7_object", true},
     {Known::kPythonNodeName, "_ZNK5torch8autograd6PyNode4name", true},
     {Known::kPythonNodeVtable, "_ZTVN5torch8autograd6PyNodeE"},
     {Known::kLabelEnter, "_ZN5torch8autograd8profiler25record_function_enter_newERK", true},

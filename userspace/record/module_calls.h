@@ -14,11 +14,12 @@ namespace torchtrace {
 // plainly new. Otherwise it is new when it is back at the earliest place at which it has been seen.
 class ModuleCalls {
  public:
-  // Give it each op that Python calls. Returns the module's path if the op starts a call.
+  // Give it each op that Python calls. Returns the module's name if the op starts a call.
   NameId OnOp(const PythonStack& stack, NameId op) {
     const auto root =
         std::find_if(stack.begin(), stack.end(), [](auto& frame) { return frame.calls_module; });
-    if (root == stack.end()) {
+    // A dataset's transforms are modules too, and are called for each sample.
+    if (root == stack.end() || root->loads_data) {
       module_ = 0;
       return NameId::kNone;
     }
@@ -37,7 +38,7 @@ class ModuleCalls {
     first_place_ = place_;
     first_op_ = op;
     at_first_place_ = true;
-    return root->module.path;
+    return root->outermost_module;
   }
 
  private:

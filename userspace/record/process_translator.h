@@ -81,7 +81,7 @@ class ProcessTranslator {
   TranslatorContext& context_;
   DecoderMemory decoder_memory_;
   Nanos admitted_ = std::numeric_limits<Nanos>::max();
-  PythonStacks stacks_{target_, context_.names};
+  PythonStacks stacks_{target_, context_.names, context_.sink};
   absl::node_hash_map<uint32_t, Thread> threads_;
   AddressMap<uint64_t> block_sizes_{context_.room_for_blocks};
   AddressMap<NodeOrigin> nodes_{context_.room_for_nodes};

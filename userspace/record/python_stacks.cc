@@ -1,10 +1,12 @@
 #include "record/python_stacks.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <utility>
 
 #include "target/mappings.h"
 #include "target/python_code.h"
@@ -58,24 +60,29 @@ void PythonStacks::OnCode(std::string_view event) {
   const auto first_line = ValueAt<uint32_t>(event, offsetof(CodeEvent, first_line));
   const std::string_view bytes =
       event.substr(offsetof(CodeEvent, bytes), ValueAt<uint16_t>(event, offsetof(CodeEvent, size)));
-  const auto size_of = [](const Code& code) {
-    return 2 * sizeof code + code.function.size() + code.path.size() + code.line_table.size();
+  const uint32_t tid = ValueAt<EventHeader>(event, 0).tid;
+  Code& code = unfinished_[tid];
+  if (part == kCodeFile)
+    code = {.path = DecodeStr(*target_.python, bytes).value_or("(unknown)"),
+            .first_line = first_line};
+  if (part == kCodeLines) code.line_table += bytes;
+  if (part != kCodeName) return;
+  code.function = DecodeStr(*target_.python, bytes).value_or("(unknown)");
+  Keep(address, std::move(unfinished_.extract(tid).mapped()));
+}
+
+void PythonStacks::Keep(uint64_t address, Code code) {
+  const auto size_of = [](const Code& kept) {
+    return 2 * sizeof kept + kept.function.size() + kept.path.size() + kept.line_table.size();
   };
-  if (const auto old = codes_.find(address); old != codes_.end()) {
-    code_bytes_ -= size_of(old->second);
-  } else if (part != kCodeName || code_bytes_ > kMaxCodeBytes) {
-    return;
+  if (const auto old = codes_.extract(address)) code_bytes_ -= size_of(old.mapped());
+  if (code_bytes_ <= kMaxCodeBytes) {
+    code_bytes_ += size_of(code);
+    codes_.emplace(address, std::move(code));
+  } else if (!std::exchange(said_full_, true)) {
+    sink_.Consume(Notice{
+        "The job ran more Python code than is kept track of. Further frames are (unknown)."});
   }
-  Code& code = codes_[address];
-  if (part == kCodeName) {
-    std::string function = DecodeStr(*target_.python, bytes).value_or("(unknown)");
-    code = {.function = std::move(function), .first_line = first_line};
-  } else if (part == kCodeFile) {
-    code.path = DecodeStr(*target_.python, bytes).value_or("(unknown)");
-  } else {
-    code.line_table += bytes;
-  }
-  code_bytes_ += size_of(code);
 }
 
 void PythonStacks::OnStack(std::string_view event, PythonStack& stack) {
@@ -122,6 +129,8 @@ void PythonStacks::Push(const PythonFrame& raw, StackId base, Nanos now, PythonS
     const bool lost_caller = frame.stack == StackId::kNone && !stack.empty();
     frame.stack = lost_caller ? StackId::kNone : names_.Intern(described);
   }
+  frame.loads_data = (!stack.empty() && stack.back().loads_data) ||
+                     code.path.ends_with("/utils/data/_utils/fetch.py");
   frame.starts_thread = code.function == "_bootstrap" && code.path.ends_with("/threading.py");
   frame.calls_module =
       code.function == "_wrapped_call_impl" && code.path.ends_with("/nn/modules/module.py");
@@ -130,7 +139,8 @@ void PythonStacks::Push(const PythonFrame& raw, StackId base, Nanos now, PythonS
   } else if (frame.calls_module) {
     std::vector<uint64_t> candidates;
     for (const ResolvedFrame& outer : stack) candidates.push_back(outer.raw.first_local);
-    frame.module = modules_.Outermost(raw.first_local, candidates, now);
+    frame.module = modules_.Outermost(raw.first_local, raw.module_type, candidates, now);
+    frame.outermost_module = modules_.NameOfOutermost(raw.first_local, frame.module);
   }
   if (frame.calls_module) frame.progress = frame.module.order;
   stack.push_back(frame);
@@ -155,7 +165,13 @@ std::optional<std::string> PythonStacks::NameOfThread(uint32_t tid,
   if (tid == static_cast<uint32_t>(target_.pid)) return "MainThread";
   if (stack.empty() || !stack.front().starts_thread) return std::nullopt;
   PythonObjects objects(ProcessMemory(target_.pid), *target_.python);
-  return objects.Str(objects.Attribute(stack.front().raw.first_local, "_name"));
+  const uint64_t thread = stack.front().raw.first_local;
+  std::optional<std::string> name = objects.Str(objects.Attribute(thread, "_name"));
+  // Once the thread has ended, its object's address may be another thread's.
+  const bool is_its_own =
+      objects.SmallInt(objects.Attribute(thread, "_native_id")) == tid ||
+      access(fmt::format("/proc/{}/task/{}", target_.pid, tid).c_str(), F_OK) == 0;
+  return is_its_own ? name : std::nullopt;
 }
 
 std::optional<NameId> PythonStacks::NameOfKernel(const PythonStack& stack) {

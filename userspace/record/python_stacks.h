@@ -22,6 +22,8 @@ struct ResolvedFrame {
   bool calls_module = false;       // This is the frame of a module's __call__.
   bool starts_thread = false;      // Its first local is the threading.Thread.
   bool enters_label = false;
+  bool loads_data = false;  // It is, or is under, a DataLoader's fetching of samples.
+  NameId outermost_module = NameId::kNone;  // Set where such a module is called.
   // Its line, or a called module's place among its siblings. Not its instruction, which shifts as
   // the interpreter specializes the code.
   uint32_t progress = 0;
@@ -32,8 +34,8 @@ using PythonStack = std::vector<ResolvedFrame>;
 
 class PythonStacks {
  public:
-  PythonStacks(const TargetInfo& target, Interner& names)
-      : target_(target), names_(names), modules_(target, names) {}
+  PythonStacks(const TargetInfo& target, Interner& names, RecordSink& sink)
+      : target_(target), sink_(sink), names_(names), modules_(target, names) {}
 
   void OnCode(std::string_view event);
   void OnStack(std::string_view event, PythonStack& stack);
@@ -54,14 +56,19 @@ class PythonStacks {
     absl::flat_hash_map<uint64_t, std::optional<uint32_t>> lines;
   };
 
+  void Keep(uint64_t address, Code code);
   void Push(const PythonFrame& raw, StackId base, Nanos now, PythonStack& stack);
   std::optional<uint32_t> LineOf(Code& code, const PythonFrame& raw) const;
 
   const TargetInfo& target_;
+  RecordSink& sink_;
   Interner& names_;
   ModuleNamer modules_;
   absl::flat_hash_map<uint64_t, Code> codes_;
+  // By thread, since two can describe the same code at once.
+  absl::flat_hash_map<uint32_t, Code> unfinished_;
   size_t code_bytes_ = 0;
+  bool said_full_ = false;
   absl::flat_hash_map<StackId, std::optional<NameId>> kernel_names_;
 };
 

@@ -14,7 +14,9 @@ std::optional<ModuleTree> ReadModuleTree(PythonObjects objects, uint64_t root) {
     const auto [module, path] = std::move(pending.back());
     pending.pop_back();
     if (path.size() > kMaxPathBytes ||
-        !tree.try_emplace(module, Submodule{path, static_cast<uint32_t>(visits)}).second)
+        !tree.try_emplace(module,
+                          Submodule{path, static_cast<uint32_t>(visits), objects.TypeOf(module)})
+             .second)
       continue;
     const auto children = objects.DictEntries(objects.Attribute(module, "_modules"));
     if (!children && module == root) return std::nullopt;
@@ -24,7 +26,7 @@ std::optional<ModuleTree> ReadModuleTree(PythonObjects objects, uint64_t root) {
       pending.emplace_back(child->value, path.empty() ? child->key : path + "." + child->key);
     }
   }
-  const std::optional<std::string> type = objects.TypeName(root);
+  const std::optional<std::string> type = objects.NameOfType(tree[root].type);
   if (!type) return std::nullopt;
   tree[root].path = *type;
   return tree;

@@ -13,6 +13,7 @@ namespace torchtrace {
 struct Submodule {
   std::string path;    // For the root, its class's name.
   uint32_t order = 0;  // Its place in named_modules().
+  uint64_t type = 0;
 };
 
 using ModuleTree = absl::flat_hash_map<uint64_t, Submodule>;  // By address.

@@ -11,6 +11,7 @@ constexpr uint64_t kTypeName = 24;
 constexpr uint64_t kTypeBasicSize = 32;
 constexpr uint64_t kTypeFlags = 168;
 constexpr uint64_t kTypeDictOffset = 288;
+constexpr uint64_t kIntDigits = 24;
 constexpr uint64_t kDictKeys = 32;
 constexpr uint64_t kDictValues = 40;
 constexpr uint64_t kHasInlineValues = 1 << 2;
@@ -43,7 +44,7 @@ KeysTable TableOf(int minor, std::string_view header) {
 }  // namespace
 
 uint64_t PythonObjects::TypeFlags(uint64_t object) const {
-  return memory_.Word(memory_.Word(object + kObjectType) + kTypeFlags);
+  return memory_.Word(TypeOf(object) + kTypeFlags);
 }
 
 std::optional<std::string> PythonObjects::Str(uint64_t object) const {
@@ -51,8 +52,14 @@ std::optional<std::string> PythonObjects::Str(uint64_t object) const {
   return DecodeStr(layout_, memory_.Read(object, kMaxStrBytes));
 }
 
-std::optional<std::string> PythonObjects::TypeName(uint64_t object) const {
-  return memory_.CString(memory_.Word(memory_.Word(object + kObjectType) + kTypeName));
+uint64_t PythonObjects::TypeOf(uint64_t object) const { return memory_.Word(object + kObjectType); }
+
+std::optional<std::string> PythonObjects::NameOfType(uint64_t type) const {
+  return memory_.CString(memory_.Word(type + kTypeName));
+}
+
+uint32_t PythonObjects::SmallInt(uint64_t object) const {
+  return static_cast<uint32_t>(memory_.Word(object + kIntDigits));
 }
 
 std::optional<std::vector<PythonObjects::Entry>> PythonObjects::DictEntries(uint64_t dict) {
@@ -90,7 +97,7 @@ std::vector<PythonObjects::Entry> PythonObjects::InstanceEntries(uint64_t object
   const auto from_dict = [&](uint64_t dict) {
     return DictEntries(dict).value_or(std::vector<Entry>());
   };
-  const uint64_t type = memory_.Word(object + kObjectType);
+  const uint64_t type = TypeOf(object);
   const uint64_t flags = memory_.Word(type + kTypeFlags);
   if (layout_.minor == 10 || (flags & kHasManagedDict) == 0) {
     const auto offset = static_cast<int64_t>(memory_.Word(type + kTypeDictOffset));

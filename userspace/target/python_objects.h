@@ -26,7 +26,10 @@ class PythonObjects {
       : memory_(memory), layout_(layout) {}
 
   std::optional<std::string> Str(uint64_t object) const;
-  std::optional<std::string> TypeName(uint64_t object) const;
+  uint64_t TypeOf(uint64_t object) const;
+  std::optional<std::string> NameOfType(uint64_t type) const;
+  // Of an int below 2^30.
+  uint32_t SmallInt(uint64_t object) const;
 
   // Those with str keys, in the order of their insertion. Nothing if it is not a dict.
   std::optional<std::vector<Entry>> DictEntries(uint64_t dict);

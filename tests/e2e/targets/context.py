@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 from torch import nn
 from torch.profiler import record_function
+from torch.utils.checkpoint import checkpoint
 
 from remote import serve
 
@@ -130,6 +131,46 @@ def train():
 
 def embed():
     net.embed(x)
+
+
+def with_temporary_modules():
+    for _ in range(50):
+        nn.Sigmoid()(x)
+        nn.Tanh()(x)
+
+
+class Checkpointed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.blocks = nn.ModuleList(nn.Sequential(nn.Linear(8, 8), nn.SiLU()) for _ in range(2))
+
+    def forward(self, value):
+        for block in self.blocks:
+            value = checkpoint(block, value, use_reentrant=True)
+        return value
+
+
+checkpointed = Checkpointed()
+
+
+def with_checkpoints():
+    checkpointed(x.clone().requires_grad_()).sum().backward()
+
+
+def in_cells():
+    for _ in range(10):
+        exec(compile("torch.sin(x)", "/cell_0.py", "exec"))
+        exec(compile("\ntorch.cos(x)", "/cell_1.py", "exec"))
+
+
+def on_brief_threads():
+    names = {}
+    for number in range(40):
+        thread = threading.Thread(target=torch.sin, args=[x], name=f"brief {number}")
+        thread.start()
+        thread.join()
+        names[thread.native_id] = thread.name
+    return names
 
 
 def on_named_threads():

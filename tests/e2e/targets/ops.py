@@ -3,8 +3,11 @@
 import contextlib
 import ctypes
 import os
+import re
+import sys
 import threading
 import time
+from pathlib import Path
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -118,10 +121,8 @@ def mm_is_probed():
 
 def declared_op_names():
     """From the headers that PyTorch generates beside each at::_ops::NAME::call."""
-    import re
-    from pathlib import Path
-
-    headers = Path(torch.__file__).parent.glob("include/ATen/ops/*_ops.h")
+    roots = (Path(torch.__file__).parent, Path(sys.prefix))  # The second is conda's.
+    headers = [header for root in roots for header in root.glob("include/ATen/ops/*_ops.h")]
     return sorted({name for h in headers for name in re.findall(r'"(aten::\w+)"', h.read_text())})
 
 
