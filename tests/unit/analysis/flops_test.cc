@@ -6,8 +6,12 @@ namespace torchtrace {
 namespace {
 
 Argument Tensor(std::vector<int64_t> sizes) { return {ArgumentKind::kTensor, 6, std::move(sizes)}; }
-Argument Integers(std::vector<int64_t> values) { return {ArgumentKind::kIntegers, 0, std::move(values)}; }
-uint64_t Flops(std::string_view op, const std::vector<Argument>& arguments) { return CountFlops(op, arguments); }
+Argument Integers(std::vector<int64_t> values) {
+  return {ArgumentKind::kIntegers, 0, std::move(values)};
+}
+uint64_t Flops(std::string_view op, const std::vector<Argument>& arguments) {
+  return CountFlops(op, arguments);
+}
 
 TEST(Flops, MatrixProducts) {
   EXPECT_EQ(Flops("aten::mm", {Tensor({2, 3}), Tensor({3, 5})}), 60U);
@@ -18,7 +22,9 @@ TEST(Flops, MatrixProducts) {
 }
 
 TEST(Flops, Convolutions) {
-  std::vector<Argument> arguments = {Tensor({2, 4, 9, 9}), Tensor({4, 2, 3, 3}), {}, Integers({2}), Integers({1, 0}), Integers({1, 1}), Integers({0})};
+  std::vector<Argument> arguments = {Tensor({2, 4, 9, 9}), Tensor({4, 2, 3, 3}), {},
+                                     Integers({2}),        Integers({1, 0}),     Integers({1, 1}),
+                                     Integers({0})};
   EXPECT_EQ(Flops("aten::convolution", arguments), 2U * 72 * 2 * (5 * 4));
   arguments[6] = Integers({1});
   EXPECT_EQ(Flops("aten::convolution", arguments), 2U * 72 * 2 * (9 * 9));

@@ -8,10 +8,13 @@ namespace {
 using testing::ElementsAre;
 
 template <typename T>
-std::string BytesOf(const T& value) { return {reinterpret_cast<const char*>(&value), sizeof value}; }
+std::string BytesOf(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
 
 std::string Item(ItemKind kind, const std::vector<uint64_t>& words, uint16_t position = 0) {
-  std::string bytes = BytesOf(ItemHeader{static_cast<uint8_t>(kind), 6, position, static_cast<uint32_t>(words.size())});
+  std::string bytes = BytesOf(
+      ItemHeader{static_cast<uint8_t>(kind), 6, position, static_cast<uint32_t>(words.size())});
   for (const uint64_t word : words) bytes += BytesOf(word);
   return bytes;
 }
@@ -25,7 +28,8 @@ std::string Text(const std::string& text) {
 class EventTranslatorTest : public testing::Test {
  protected:
   EventTranslatorTest() {
-    for (const char* name : {"aten::linear", "aten::addmm", "aten::empty"}) calls.Add({names.Intern(name), {.kind = kCallOp}});
+    for (const char* name : {"aten::linear", "aten::addmm", "aten::empty"})
+      calls.Add({names.Intern(name), {.kind = kCallOp}});
     label_call = *calls.Add({names.Intern("(label)"), {.kind = kCallLabel}});
     boxed_call = *calls.Add({names.Intern("(boxed op)"), {.kind = kCallBoxed}});
     evaluate_call = *calls.Add({names.Intern("evaluate"), {.kind = kCallEvaluate}});
@@ -48,7 +52,8 @@ class EventTranslatorTest : public testing::Test {
     Send(MemoryEvent{Header(kind, time), address, bytes});
   }
   void EnterWith(Nanos time, uint64_t stack_pointer, uint32_t call, const std::string& items) {
-    translator.Translate(BytesOf(CallEvent{Header(kEventOpEnter, time), stack_pointer, call}) + items);
+    translator.Translate(BytesOf(CallEvent{Header(kEventOpEnter, time), stack_pointer, call}) +
+                         items);
   }
   // As Python does it: from inside an op that is hidden, and that the label outlives.
   void BeginLabel(Nanos time, const std::string& name, uint64_t object) {
@@ -57,7 +62,7 @@ class EventTranslatorTest : public testing::Test {
     Memory(kEventLabelMade, time, object);
     Send(CallEvent{Header(kEventOpExit, time), 480, boxed_call});
   }
-  Report Table() const { 
+  Report Table() const {
     std::vector<Record> records = Recording({});
     records.insert(records.end() - 2, out.records.begin(), out.records.end());
     return ReportOf(records);
@@ -137,8 +142,11 @@ TEST_F(EventTranslatorTest, LabelsThatOverlapEachCountOnceWithAllTheirTime) {
 }
 
 TEST_F(EventTranslatorTest, ABoxedOpKeepsOnlyItsOwnArguments) {
-  EnterWith(20, 500, boxed_call, Text("my::op") + Item(kItemSchema, {224, 112}) + Item(kItemTensor, {9}, 0) + Item(kItemTensor, {2, 3}, 1) + Item(kItemCount, {3}));
-  EXPECT_THAT(out.All<Inputs>().at(0).arguments, ElementsAre(Argument{ArgumentKind::kTensor, 6, {2, 3}}, Argument{}));
+  EnterWith(20, 500, boxed_call,
+            Text("my::op") + Item(kItemSchema, {224, 112}) + Item(kItemTensor, {9}, 0) +
+                Item(kItemTensor, {2, 3}, 1) + Item(kItemCount, {3}));
+  EXPECT_THAT(out.All<Inputs>().at(0).arguments,
+              ElementsAre(Argument{ArgumentKind::kTensor, 6, {2, 3}}, Argument{}));
 }
 
 TEST_F(EventTranslatorTest, ANodeIsLinkedToItsForwardOpOnlyIfItIsTheSameNode) {

@@ -6,7 +6,8 @@ namespace torchtrace {
 namespace {
 
 std::vector<int> Slots(std::string_view symbol, std::string_view result) {
-  const std::vector<Parameter> parameters = ParametersOf(symbol, "op(...) -> " + std::string(result)).value();
+  const std::vector<Parameter> parameters =
+      ParametersOf(symbol, "op(...) -> " + std::string(result)).value();
   std::vector<int> slots;
   slots.reserve(parameters.size());
   for (const Parameter& parameter : parameters) slots.push_back(parameter.slot.value_or(-1));
