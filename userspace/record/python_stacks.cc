@@ -71,7 +71,7 @@ void PythonStacks::OnCode(std::string_view event) {
   Keep(address, std::move(unfinished_.extract(tid).mapped()));
 }
 
-void PythonStacks::Keep(uint64_t address, Code code) {
+void PythonStacks::Keep(uint64_t address, Code&& code) {
   const auto size_of = [](const Code& kept) {
     return 2 * sizeof kept + kept.function.size() + kept.path.size() + kept.line_table.size();
   };

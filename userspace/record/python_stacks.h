@@ -56,7 +56,7 @@ class PythonStacks {
     absl::flat_hash_map<uint64_t, std::optional<uint32_t>> lines;
   };
 
-  void Keep(uint64_t address, Code code);
+  void Keep(uint64_t address, Code&& code);
   void Push(const PythonFrame& raw, StackId base, Nanos now, PythonStack& stack);
   std::optional<uint32_t> LineOf(Code& code, const PythonFrame& raw) const;
 
