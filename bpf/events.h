@@ -12,8 +12,9 @@ enum EventKind {
   kEventAllocRequest,  // alloc_cpu was entered: `bytes` alone is known.
   kEventAllocResult,   // It returns: `address` alone is known.
   kEventThreadExit,
-  kEventLabelMade,  // `address` is the object that stands for the label just entered.
-  kEventLabelEnd,   // `address` lies in that object, or is 0 for a compiled region.
+  kEventLabelMade,  // `address` is a new RecordFunction, which is the label's if one was just
+                    // entered.
+  kEventLabelEnd,   // `address` is that object, or 0 for a compiled region.
   kEventNodeMade,   // `address` is a backward node's, and `bytes` its fingerprint.
   kEventPythonStack,
   kEventPythonCode,

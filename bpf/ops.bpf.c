@@ -84,10 +84,10 @@ int OnOpExit(struct pt_regs* regs) { return EmitLeaving(regs, kEventOpExit); }
 UPROBE
 int OnCatch(struct pt_regs* regs) { return EmitLeaving(regs, kEventCatch); }
 
-// The return of record_function_enter_new, whose result is an intrusive_ptr.
+// RecordFunction::RecordFunction(this, scope)
 UPROBE
 int OnLabelMade(struct pt_regs* regs) {
-  return EmitAddress(regs, kEventLabelMade, ReadWord(RETURN_VALUE(regs)), 0);
+  return EmitAddress(regs, kEventLabelMade, ARGUMENT_1(regs), 0);
 }
 
 // RecordFunction::end(this)

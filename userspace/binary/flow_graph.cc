@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <map>
+#include <set>
+
 #include "absl/container/flat_hash_map.h"
 
 namespace torchtrace {
@@ -42,7 +46,7 @@ class GraphBuilder {
     const bool in_body = graph_[node].in_body;
     Excursion excursion = in_body ? Excursion{.entered_at = instruction.target} : excursions_[node];
     const Flow flow = instruction.flow;
-    if (flow == Flow::kIndirectJump && in_body) return ReachEveryReturn(node);
+    if (flow == Flow::kIndirectJump && in_body) return ExpandSwitch(node);
     if (flow == Flow::kIndirectJump || (flow == Flow::kReturn && !in_body)) {
       if (excursion.passed_call) return absl::OkStatus();
       return Unsupported("a tail call", instruction.address);
@@ -59,15 +63,53 @@ class GraphBuilder {
     return Reach(instruction.next(), excursion, node);
   }
 
-  // A switch may go anywhere in the body. Compilers keep no data there, so it can be read through.
-  absl::Status ReachEveryReturn(uint32_t from) {
+  absl::Status ExpandSwitch(uint32_t node) {
+    // Compilers keep no data in the body, so it can be read through.
+    std::map<uint64_t, Flow> body;
     for (uint64_t address = function_.start; function_.Contains(address);) {
       const std::optional<Instruction> instruction = disassembler_.Decode(code_(address), address);
-      if (!instruction) return Unsupported("an unknown instruction", address);
-      if (instruction->flow == Flow::kReturn) TT_RETURN_IF_ERROR(Reach(address, {}, from));
+      if (!instruction || body.size() > kMaxInstructions)
+        return Unsupported("an unknown instruction", address);
+      body[address] = instruction->flow;
       address = instruction->next();
     }
+    const std::set<uint64_t> targets = SwitchTargets(graph_[node].instruction.address);
+    const bool known =
+        targets.size() > 1 && std::all_of(targets.begin(), targets.end(),
+                                          [&](uint64_t target) { return body.contains(target); });
+    graph_[node].has_unknown_targets = !known;
+    for (const auto& [address, flow] : body) {
+      if (known ? targets.contains(address) : flow == Flow::kReturn)
+        TT_RETURN_IF_ERROR(Reach(address, {}, node));
+    }
     return absl::OkStatus();
+  }
+
+  // The table is the last static data whose address was taken before the jump. It ends where the
+  // function's next one starts, and what follows its last one leads outside the body.
+  std::set<uint64_t> SwitchTargets(uint64_t jump) {
+    constexpr uint64_t kMaxTableBytes = 1024;
+    const auto addresses_taken = [&](uint64_t size) {
+      std::vector<uint64_t> addresses;
+      for (const MemoryUse& use :
+           disassembler_.FindMemoryUses(code_(function_.start).substr(0, size), function_.start)) {
+        if (use.kind == MemoryUse::kTakesAddress) addresses.push_back(use.value);
+      }
+      return addresses;
+    };
+    const std::vector<uint64_t> before = addresses_taken(jump - function_.start);
+    if (before.empty()) return {};
+    const uint64_t table = before.back();
+    uint64_t size = kMaxTableBytes;
+    for (const uint64_t other : addresses_taken(function_.size)) {
+      if (other > table) size = std::min(size, other - table);
+    }
+    std::set<uint64_t> targets;
+    std::string_view entries = code_(table).substr(0, size);
+    while (const std::optional<uint64_t> target = Disassembler::TakeSwitchTarget(table, entries)) {
+      if (function_.Contains(*target)) targets.insert(*target);
+    }
+    return targets;
   }
 
   // A call there is __stack_chk_fail, which never returns. Falling through it would join the

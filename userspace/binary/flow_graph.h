@@ -26,14 +26,14 @@ struct FlowNode {
   Instruction instruction;
   // False in a cold part, whose bounds no symbol gives: such a node may be a neighbour's code.
   bool in_body = false;
+  bool has_unknown_targets = false;  // Its successors are then every return.
   absl::InlinedVector<uint32_t, 2> successors;
   absl::InlinedVector<uint32_t, 2> predecessors;
 
   bool returns() const { return in_body && instruction.flow == Flow::kReturn; }
 };
 
-// Node 0 is the entry. Paths that only an exception takes are absent. A computed jump leads
-// straight to every return.
+// Node 0 is the entry. Paths that only an exception takes are absent.
 using FlowGraph = std::vector<FlowNode>;
 
 // Fails if the function makes a direct tail call, by which it leaves with no return.

@@ -62,10 +62,8 @@ class ExitFinder {
   explicit ExitFinder(const FlowGraph& graph) : graph_(graph), returns_(ReturnsOf(graph)) {}
 
   Nodes Find() const {
-    const auto is_switch = [](const FlowNode& node) {
-      return node.in_body && node.instruction.flow == Flow::kIndirectJump;
-    };
-    if (std::any_of(graph_.begin(), graph_.end(), is_switch)) return returns_;
+    const auto is_blind = [](const FlowNode& node) { return node.has_unknown_targets; };
+    if (std::any_of(graph_.begin(), graph_.end(), is_blind)) return returns_;
     const Nodes candidates = Candidates();
     for (const uint32_t candidate : candidates) {
       if (Covers({candidate})) return {candidate};
@@ -137,7 +135,10 @@ class ExitFinder {
 absl::StatusOr<ProbeSite> FindEntrySite(Disassembler& disassembler, CodeReader code,
                                         uint64_t function) {
   std::optional<Instruction> first = disassembler.Decode(code(function), function);
-  if (first && first->is_marker) first = disassembler.Decode(code(first->next()), first->next());
+  // Nothing that a probe reads has changed yet at the instruction after these.
+  for (int skipped = 0; first && first->is_inert && skipped < 2; ++skipped) {
+    first = disassembler.Decode(code(first->next()), first->next());
+  }
   if (!first) return Problem(absl::StatusCode::kUnimplemented, "an unknown first instruction");
   return ProbeSite{first->address, first->emulated};
 }

@@ -34,8 +34,8 @@ struct Instruction {
   Flow flow = Flow::kNext;
   // The kernel emulates it under a uprobe. Stepping over any other takes a second trap.
   bool emulated = false;
-  // It marks a branch target and does nothing else.
-  bool is_marker = false;
+  // It changes no register but the flags, and no memory.
+  bool is_inert = false;
   bool reads_stack_guard = false;
 
   uint64_t next() const { return address + size; }
@@ -79,6 +79,9 @@ class Disassembler {
 
   // The instruction at the start of `code`, which lies at `address`.
   std::optional<Instruction> Decode(std::string_view code, uint64_t address);
+
+  // Where an entry of a switch's table leads. Nothing if `entries` is too short for one.
+  static std::optional<uint64_t> TakeSwitchTarget(uint64_t table, std::string_view& entries);
 
   // For `code` from start to end, or up to an instruction that is not known.
   std::vector<MemoryUse> FindMemoryUses(std::string_view code, uint64_t address);

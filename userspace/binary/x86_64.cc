@@ -93,7 +93,7 @@ Disassembler::~Disassembler() {
 
 std::optional<Instruction> Disassembler::Decode(std::string_view code, uint64_t address) {
   if (code.starts_with(kEndbr64)) {
-    return Instruction{.address = address, .size = kEndbr64.size(), .is_marker = true};
+    return Instruction{.address = address, .size = kEndbr64.size(), .is_inert = true};
   }
   const auto* bytes = reinterpret_cast<const uint8_t*>(code.data());
   size_t size = code.size();
@@ -105,11 +105,20 @@ std::optional<Instruction> Disassembler::Decode(std::string_view code, uint64_t 
       .size = static_cast<uint8_t>(decoded.size),
       .flow = FlowOf(decoded),
       .emulated = IsPlainPush(decoded) || IsPlainBranch(decoded) || decoded.bytes[0] == 0x90,
+      .is_inert = decoded.id == X86_INS_CMP || decoded.id == X86_INS_TEST,
       .reads_stack_guard = std::strstr(decoded.op_str, "fs:[0x28]") != nullptr};
   if (instruction.flow == Flow::kJump || instruction.flow == Flow::kBranch) {
     instruction.target = DirectTarget(decoded).value_or(0);
   }
   return instruction;
+}
+
+std::optional<uint64_t> Disassembler::TakeSwitchTarget(uint64_t table, std::string_view& entries) {
+  int32_t offset = 0;
+  if (entries.size() < sizeof offset) return std::nullopt;
+  std::memcpy(&offset, entries.data(), sizeof offset);
+  entries.remove_prefix(sizeof offset);
+  return table + offset;
 }
 
 std::vector<MemoryUse> Disassembler::FindMemoryUses(std::string_view code, uint64_t address) {

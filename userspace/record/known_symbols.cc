@@ -39,6 +39,7 @@ constexpr std::array kPatterns = std::to_array<Pattern>({
     {Known::kPythonNodeName, "_ZNK5torch8autograd6PyNode4name", true},
     {Known::kPythonNodeVtable, "_ZTVN5torch8autograd6PyNodeE"},
     {Known::kLabelEnter, "_ZN5torch8autograd8profiler25record_function_enter_newERK", true},
+    {Known::kLabelMade, "_ZN2at14RecordFunctionC1ENS_11RecordScopeE"},
     {Known::kLabelEnd, "_ZN2at14RecordFunction3endEv"},
     {Known::kRegionEnter, "_pytorch_record_function_enter"},
     {Known::kRegionExit, "_pytorch_record_function_exit"},

@@ -29,6 +29,7 @@ enum class Known : uint8_t {
   kPythonNodeName,
   kPythonNodeVtable,
   kLabelEnter,
+  kLabelMade,
   kLabelEnd,
   kRegionEnter,
   kRegionExit,

@@ -77,12 +77,12 @@ class Planner {
   }
 
   bool AddCall(std::string_view name, const CallPlan& plan,
-               const absl::StatusOr<FunctionSites>& sites, Probe exit_probe = Probe::kOpExit) {
+               const absl::StatusOr<FunctionSites>& sites) {
     const std::optional<uint32_t> call =
         sites.ok() ? calls_.Add({names_.Intern(name), plan}) : std::nullopt;
     if (!call) return false;
     Add(Probe::kOpEnter, sites->entry, *call);
-    for (const ProbeSite& exit : sites->exits) Add(exit_probe, exit, *call);
+    for (const ProbeSite& exit : sites->exits) Add(Probe::kOpExit, exit, *call);
     return true;
   }
 
@@ -168,10 +168,15 @@ class Planner {
   }
 
   void AddLabels() {
-    const Symbol* enter = symbols_.First(Known::kLabelEnter);
-    if (enter != nullptr && symbols_.First(Known::kLabelEnd) != nullptr &&
-        AddCall("(label)", {.kind = kCallLabel, .subject_slot = 1},
-                SitesOf(*enter, ExitsAt::kReturns), Probe::kLabelMade)) {
+    const bool has_all = symbols_.First(Known::kLabelEnter) != nullptr &&
+                         symbols_.First(Known::kLabelMade) != nullptr &&
+                         symbols_.First(Known::kLabelEnd) != nullptr;
+    const auto call =
+        has_all ? calls_.Add({names_.Intern("(label)"), {.kind = kCallLabel, .subject_slot = 1}})
+                : std::nullopt;
+    if (call) {
+      AddEntries(Probe::kOpEnter, Known::kLabelEnter, *call);
+      AddEntries(Probe::kLabelMade, Known::kLabelMade);
       AddEntries(Probe::kLabelEnd, Known::kLabelEnd);
     } else if (plan_.has_ops()) {
       plan_.missing_rows.insert("labels");

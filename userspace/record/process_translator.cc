@@ -7,12 +7,6 @@
 #include "base/file.h"
 
 namespace torchtrace {
-namespace {
-
-// A label ends by its RecordFunction, which lies after the few words of a reference count.
-constexpr uint64_t kLabelReach = 32;
-
-}  // namespace
 
 bool ProcessTranslator::Translate(const EventHeader& header, std::string_view event) {
   const auto time = static_cast<Nanos>(header.time);
@@ -179,11 +173,8 @@ void ProcessTranslator::OnAlloc(Thread& thread, Nanos time, uint64_t address, ui
 void ProcessTranslator::OnLabelEnd(Thread& thread, Nanos time, uint64_t address) {
   if (address == 0) return thread.calls.EndLabel(0, time);
   // Any thread may end it, as a future's callback does.
-  for (uint64_t offset = 0; offset <= kLabelReach && !label_threads_.empty();
-       offset += sizeof(uint64_t)) {
-    if (const auto label = label_threads_.extract(address - offset))
-      return ThreadOf(label.mapped()).calls.EndLabel(label.key(), time);
-  }
+  if (const auto label = label_threads_.extract(address))
+    ThreadOf(label.mapped()).calls.EndLabel(address, time);
 }
 
 void ProcessTranslator::NameThread(Thread& thread, Nanos time) {

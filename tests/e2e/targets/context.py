@@ -16,6 +16,7 @@ from remote import serve
 torch.set_num_threads(1)
 x = torch.rand(2, 8)
 expected_stacks = {}
+nn.functional.linear(x, x)  # The first product loads the BLAS, which would outweigh any other.
 
 
 def note(op):
@@ -88,7 +89,7 @@ def from_two_callers():
 
 
 def mostly_from_one_line():
-    large = torch.ones(500, 500)
+    large = torch.ones(2000, 2000)
     for _ in range(5):
         nn.functional.linear(x, x)
     nn.functional.linear(large, large)  # heavy

@@ -100,6 +100,21 @@ asm(R"(
   ret
   mark SwitchingEnd
 
+  mark Tabled
+  cmp $1, %edi
+  mark TabledEntry
+  ja 2f
+  lea 4f(%rip), %rdx
+  jmp *%rdx
+1:inc %edi
+2:call *%rax
+  mark TabledExit
+  je 3f
+  call *%rdx
+3:ret
+  mark TabledEnd
+4:.long 1b - 4b, 2b - 4b
+
   mark TailCalling
   test %edi, %edi
   jne 1f
@@ -114,7 +129,8 @@ extern "C" const char Joined[], JoinedEntry[], JoinedExit[], JoinedEnd[], Branch
     BranchesOnlyBeforeExit[], BranchesOnlyBeforeEnd[], Looping[], LoopingExit[], LoopingEnd[],
     TwoTails[], TwoTailsFirstExit[], TwoTailsSecondExit[], TwoTailsEnd[], Guarded[], GuardedExit[],
     GuardedEnd[], ColdLoop[], ColdLoopExit[], ColdLoopEnd[], Switching[], SwitchingExit[],
-    SwitchingEnd[], TailCalling[], TailCallingEnd[];
+    SwitchingEnd[], Tabled[], TabledEntry[], TabledExit[], TabledEnd[], TailCalling[],
+    TailCallingEnd[];
 
 namespace torchtrace {
 namespace {
@@ -125,7 +141,7 @@ uint64_t AddressOf(const char* label) { return reinterpret_cast<uint64_t>(label)
 ProbeSite Emulated(const char* label) { return {AddressOf(label), true}; }
 ProbeSite Stepped(const char* label) { return {AddressOf(label), false}; }
 
-std::string_view OwnCode(uint64_t address) { return {Joined + (address - AddressOf(Joined)), 15}; }
+std::string_view OwnCode(uint64_t address) { return {Joined + (address - AddressOf(Joined)), 32}; }
 
 absl::StatusOr<std::vector<ProbeSite>> Exits(const char* start, const char* end) {
   const AddressRange function{AddressOf(start), AddressOf(end) - AddressOf(start)};
@@ -162,7 +178,16 @@ TEST(ProbeSites, AFailedStackCheckDoesNotReturn) {
   EXPECT_THAT(*Exits(Guarded, GuardedEnd), ElementsAre(Emulated(GuardedExit)));
 }
 
-TEST(ProbeSites, ASwitchLeavesOnlyTheReturns) {
+TEST(ProbeSites, TheEntryIsPastAComparison) {
+  EXPECT_EQ(*FindEntrySite(**Disassembler::Create(), OwnCode, AddressOf(Tabled)),
+            Emulated(TabledEntry));
+}
+
+TEST(ProbeSites, ASwitchIsFollowedThroughItsTable) {
+  EXPECT_THAT(*Exits(Tabled, TabledEnd), ElementsAre(Emulated(TabledExit)));
+}
+
+TEST(ProbeSites, ASwitchWithNoTableLeavesOnlyTheReturns) {
   EXPECT_THAT(*Exits(Switching, SwitchingEnd), ElementsAre(Stepped(SwitchingExit)));
 }
 

@@ -131,9 +131,9 @@ TEST_F(EventTranslatorTest, ALossForgetsOpenCallsAndSizes) {
 TEST_F(EventTranslatorTest, LabelsThatOverlapEachCountOnceWithAllTheirTime) {
   BeginLabel(100, "first", 0x1000);
   BeginLabel(110, "second", 0x2000);
-  Memory(kEventLabelEnd, 120, 0x1010);
+  Memory(kEventLabelEnd, 120, 0x1000);
   Memory(kEventLabelEnd, 130, 0x9000);  // Some other RecordFunction.
-  Memory(kEventLabelEnd, 150, 0x2010);
+  Memory(kEventLabelEnd, 150, 0x2000);
   const Report report = Table();
   ASSERT_EQ(report.ops.size(), 2U);
   EXPECT_EQ(RowOf(report.ops, "first").total.time, 20);
