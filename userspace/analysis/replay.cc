@@ -112,7 +112,8 @@ void Replay::On(const ProcessEnd& end) {
   coverage_.time += split;
   coverage_.duration = std::max(coverage_.duration, end.time - first_start_);
   longest_traced_ = std::max(longest_traced_, end.time - process.start.time - split.untraced);
-  if (!process.ever_traced) ++coverage_.missed_processes;
+  // The probes may have gone in just as it exited.
+  if (process.first_traced > end.time) ++coverage_.missed_processes;
   if (const auto summary = summaries_.find(end.process); summary != summaries_.end()) {
     summary->second.time += split;
   }
@@ -133,7 +134,7 @@ void Replay::On(const SourceChange& change) {
   const auto process = processes_.find(change.process);
   if (process == processes_.end() || change.source != Source::kOps) return;
   process->second.clock.SetTracing(change.time, change.on);
-  process->second.ever_traced |= change.on;
+  if (change.on) process->second.first_traced = std::min(process->second.first_traced, change.time);
   for (auto& [id, thread] : threads_) {
     if (id.process == change.process) thread.calls.Cut(change.time, change.time);
   }

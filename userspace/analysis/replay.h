@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <memory>
 #include <set>
@@ -67,7 +68,7 @@ class Replay final : public RecordSink, private CallObserver {
     ProcessStart start;
     ProcessClock clock;
     const StepList* steps = nullptr;
-    bool ever_traced = false;
+    Nanos first_traced = std::numeric_limits<Nanos>::max();
   };
   struct Thread {
     Process& process;

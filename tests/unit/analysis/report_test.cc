@@ -68,6 +68,14 @@ TEST(Report, ALossClosesOpenCallsAndCountsAgainstCoverage) {
   EXPECT_EQ(report.outside_ops.time, 600);
 }
 
+TEST(Report, AForkThatExitsAsItsProbesGoInIsMissed) {
+  constexpr ProcessId kFork{2};
+  const Report report =
+      ReportOf(Recording({ProcessStart{10, kFork, 200}, SourceChange{30, kFork, Source::kOps, true},
+                          ProcessEnd{25, kFork}}));
+  EXPECT_EQ(report.coverage.missed_processes, 1U);
+}
+
 TEST(Report, WeightsScaleRowsAndMarkThemEstimated) {
   const Report report = ReportOf(
       Recording({OpEnter{.time = 0, .thread = kMain, .name = kAddmm, .weight = 4}, Exit(10)}));
