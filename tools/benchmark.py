@@ -149,6 +149,7 @@ def run_steps(step: Step, steps: int) -> float:
 
 
 def median_step_seconds(step: Step) -> float:
+    run_steps(step, 40)  # Each tool's first steps fill its caches.
     return statistics.median(run_steps(step, 1) for _ in range(40))
 
 
