@@ -6,6 +6,27 @@
 #include <array>
 
 namespace torchtrace {
+namespace {
+
+// c10::ScalarType, with sizes. Saved models store these numbers, so PyTorch only ever adds to them.
+constexpr std::array<std::pair<std::string_view, uint8_t>, 30> kDtypes = {
+    {{"uint8", 1},           {"int8", 1},
+     {"int16", 2},           {"int32", 4},
+     {"int64", 8},           {"float16", 2},
+     {"float32", 4},         {"float64", 8},
+     {"complex32", 4},       {"complex64", 8},
+     {"complex128", 16},     {"bool", 1},
+     {"qint8", 1},           {"quint8", 1},
+     {"qint32", 4},          {"bfloat16", 2},
+     {"quint4x2", 1},        {"quint2x4", 1},
+     {"bits1x8", 1},         {"bits2x4", 1},
+     {"bits4x2", 1},         {"bits8", 1},
+     {"bits16", 2},          {"float8_e5m2", 1},
+     {"float8_e4m3fn", 1},   {"float8_e5m2fnuz", 1},
+     {"float8_e4m3fnuz", 1}, {"uint16", 2},
+     {"uint32", 4},          {"uint64", 8}}};
+
+}  // namespace
 
 std::string SourceLine::Location() const { return fmt::format("{}:{}", path, line); }
 std::string SourceLine::Frame() const { return fmt::format("{}:{}:{}", path, line, function); }
@@ -47,26 +68,18 @@ std::string FormatShapes(const Shapes& shapes) {
   return fmt::format("[{}]", fmt::join(parts, ", "));
 }
 
+std::string DtypeName(uint8_t dtype) {
+  return dtype < kDtypes.size() ? std::string(kDtypes.at(dtype).first)
+                                : fmt::format("dtype{}", dtype);
+}
+
+// The later ones all take a byte or less.
+uint64_t ElementBytes(uint8_t dtype) {
+  return dtype < kDtypes.size() ? kDtypes.at(dtype).second : 1;
+}
+
 std::string DtypeOf(const Argument& argument) {
-  // c10::ScalarType. Saved models store these numbers, so PyTorch only ever adds to them.
-  constexpr std::array kNames = {"uint8",           "int8",
-                                 "int16",           "int32",
-                                 "int64",           "float16",
-                                 "float32",         "float64",
-                                 "complex32",       "complex64",
-                                 "complex128",      "bool",
-                                 "qint8",           "quint8",
-                                 "qint32",          "bfloat16",
-                                 "quint4x2",        "quint2x4",
-                                 "bits1x8",         "bits2x4",
-                                 "bits4x2",         "bits8",
-                                 "bits16",          "float8_e5m2",
-                                 "float8_e4m3fn",   "float8_e5m2fnuz",
-                                 "float8_e4m3fnuz", "uint16",
-                                 "uint32",          "uint64"};
-  if (argument.kind != ArgumentKind::kTensor) return "";
-  return argument.dtype < kNames.size() ? kNames.at(argument.dtype)
-                                        : fmt::format("dtype{}", argument.dtype);
+  return argument.kind == ArgumentKind::kTensor ? DtypeName(argument.dtype) : "";
 }
 
 }  // namespace torchtrace

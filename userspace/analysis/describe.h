@@ -33,6 +33,10 @@ using Shapes = std::vector<std::optional<std::vector<int64_t>>>;
 Shapes ShapesOf(const Inputs& inputs);
 std::string FormatShapes(const Shapes& shapes);  // "[[2, 3], [], ?]"
 
+// For a c10::ScalarType.
+std::string DtypeName(uint8_t dtype);
+uint64_t ElementBytes(uint8_t dtype);
+
 // "float32" for a tensor, and empty for any other argument.
 std::string DtypeOf(const Argument& argument);
 

@@ -129,7 +129,8 @@ std::vector<MemoryUse> Disassembler::FindMemoryUses(std::string_view code, uint6
   for (size_t size = code.size();
        decoded != nullptr && cs_disasm_iter(handle_, &bytes, &size, &address, decoded);) {
     const cs_x86& detail = decoded->detail->x86;
-    const cs_x86_op& source = detail.operands[1];
+    const bool is_test = decoded->id == X86_INS_CMP && detail.operands[1].type == X86_OP_IMM;
+    const cs_x86_op& source = detail.operands[is_test ? 0 : 1];
     if (detail.op_count != 2 || source.type != X86_OP_MEM || source.mem.index != X86_REG_INVALID)
       continue;
     const auto offset = static_cast<uint64_t>(source.mem.disp);
@@ -137,9 +138,10 @@ std::vector<MemoryUse> Disassembler::FindMemoryUses(std::string_view code, uint6
                               source.mem.base != X86_REG_INVALID;
     if (decoded->id == X86_INS_LEA && source.mem.base == X86_REG_RIP) {
       uses.push_back({MemoryUse::kTakesAddress, address + offset});
-    } else if (decoded->id != X86_INS_LEA && source.size == 8 && from_pointer &&
-               source.mem.disp >= 0) {
-      uses.push_back({MemoryUse::kLoadsField, offset});
+    } else if (decoded->id != X86_INS_LEA && from_pointer && source.mem.disp >= 0) {
+      if (source.size == 1) uses.push_back({MemoryUse::kReadsFlag, offset});
+      if (source.size == 8)
+        uses.push_back({is_test ? MemoryUse::kTestsField : MemoryUse::kLoadsField, offset});
     }
   }
   if (decoded != nullptr) cs_free(decoded, 1);

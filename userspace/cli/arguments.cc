@@ -20,6 +20,7 @@ constexpr const char* kSummary =
   sudo torchtrace -p PID [options]         trace a running job until Ctrl-C
   sudo torchtrace [options] -- COMMAND...  start a command and trace it
   sudo torchtrace -a [options]             trace every PyTorch process
+  sudo torchtrace snapshot -p PID          list its tensors and threads now, with no probes
   torchtrace report FILE [options]         print a capture's table again
   torchtrace export FILE [options]         write it as a flame graph, a trace or a table
 )";
@@ -65,6 +66,7 @@ class Parser {
     AddRecording();
     AddReport();
     AddExport();
+    AddSnapshot();
     AddDoctor();
   }
 
@@ -106,6 +108,7 @@ class Parser {
     }
     if (chosen->get_name() == "report") return report_;
     if (chosen->get_name() == "export") return Exporting();
+    if (chosen->get_name() == "snapshot") return snapshot_;
     return doctor_;
   }
 
@@ -147,18 +150,21 @@ class Parser {
     return app.add_option_function<std::string>(names, store, help)->type_name(type);
   }
 
-  void AddRecording() {
-    const auto store_pids = [this](const std::vector<std::string>& texts) {
+  CLI::Option* AddPids(CLI::App& app, std::vector<pid_t>& pids, const std::string& help) {
+    const auto store = [this, &pids](const std::vector<std::string>& texts) {
       for (const std::string& text : texts) {
         const absl::StatusOr<pid_t> pid = ParsePid(text);
-        if (pid.ok()) record_.pids.push_back(*pid);
+        if (pid.ok()) pids.push_back(*pid);
         bad_value_.Update(Explain(pid.status(), "--pid"));
       }
     };
-    app_.add_option_function<std::vector<std::string>>("-p,--pid", store_pids,
-                                                       "Processes to trace, with their descendants")
+    return app.add_option_function<std::vector<std::string>>("-p,--pid", store, help)
         ->delimiter(',')
         ->type_name("PID");
+  }
+
+  void AddRecording() {
+    AddPids(app_, record_.pids, "Processes to trace, with their descendants");
     app_.add_flag("-a,--all", record_.all, "Every PyTorch process, those that start later too");
     app_.add_option("--cgroup", record_.cgroup, "Limit -a to this cgroup and those below it")
         ->type_name("PATH");
@@ -201,6 +207,15 @@ class Parser {
     AddQueryOptions(command, export_.query);
   }
 
+  void AddSnapshot() {
+    CLI::App& command = *app_.add_subcommand(
+        "snapshot", "Show what is in a job's memory now, and where each thread is (no probes)");
+    AddPids(command, snapshot_.pids, "Processes to read, with their descendants")->required();
+    AddValue(command, "--rows", "N", snapshot_.rows, ParseRows,
+             "Tensors to list for each process; 0 is all. Default: 10, in JSON all");
+    command.add_flag("--json", snapshot_.json, "Print JSON");
+  }
+
   void AddDoctor() {
     CLI::App& doctor =
         *app_.add_subcommand("doctor", "Say what works here, and how to mend the rest");
@@ -233,6 +248,7 @@ class Parser {
   RecordCommand record_;
   ReportCommand report_;
   ExportCommand export_;
+  SnapshotCommand snapshot_;
   DoctorCommand doctor_;
   absl::Status bad_value_;
 };

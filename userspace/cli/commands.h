@@ -55,6 +55,12 @@ struct ExportCommand {
   std::string output;
 };
 
+struct SnapshotCommand {
+  std::vector<pid_t> pids;
+  std::optional<size_t> rows;
+  bool json = false;
+};
+
 struct DoctorCommand {
   std::optional<pid_t> pid;
   bool json = false;
@@ -65,12 +71,13 @@ struct PrintCommand {
   std::string text;
 };
 
-using Command =
-    std::variant<RecordCommand, ReportCommand, ExportCommand, DoctorCommand, PrintCommand>;
+using Command = std::variant<RecordCommand, ReportCommand, ExportCommand, SnapshotCommand,
+                             DoctorCommand, PrintCommand>;
 
 absl::StatusOr<int> Run(const RecordCommand& command);
 absl::StatusOr<int> Run(const ReportCommand& command);
 absl::StatusOr<int> Run(const ExportCommand& command);
+absl::StatusOr<int> Run(const SnapshotCommand& command);
 absl::StatusOr<int> Run(const DoctorCommand& command);
 absl::StatusOr<int> Run(const PrintCommand& command);
 

@@ -10,8 +10,8 @@ namespace torchtrace {
 
 absl::Status PrintReport(const Report& report, const ReportOptions& options) {
   constexpr size_t kDefaultTableRows = 25;
-  const size_t rows = options.rows.value_or(options.json ? 0 : kDefaultTableRows);
-  const ReportView view{.sort_by = options.sort_by, .rows = rows == 0 ? kUnlimited : rows};
+  const ReportView view{.sort_by = options.sort_by,
+                        .rows = RowLimit(options.rows, options.json, kDefaultTableRows)};
   if (!options.json) return PrintResult(FormatReportTable(report, view, OutputWidth()));
   // The table shows them itself. JSON goes to a program, which may not.
   for (const std::string& warning : report.coverage.warnings) Say("warning: " + warning);

@@ -59,6 +59,10 @@ std::string Line(const std::vector<GridColumn>& columns, const std::vector<size_
 
 }  // namespace
 
+void AddRow(std::vector<GridColumn>& columns, std::vector<std::string> cells) {
+  for (size_t i = 0; i < columns.size(); ++i) columns[i].cells.push_back(std::move(cells.at(i)));
+}
+
 Grid LayOutGrid(std::vector<GridColumn> columns, size_t width,
                 const std::vector<std::vector<std::string>>& details) {
   constexpr std::string_view kIndent = "    ";

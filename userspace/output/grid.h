@@ -16,6 +16,9 @@ struct GridColumn {
   int priority = 0;
 };
 
+// Gives each column its cell.
+void AddRow(std::vector<GridColumn>& columns, std::vector<std::string> cells);
+
 struct Grid {
   std::string text;
   std::vector<std::string> dropped_headings;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <limits>
+#include <optional>
 #include <vector>
 
 #include "analysis/report.h"
@@ -11,6 +12,12 @@
 namespace torchtrace {
 
 inline constexpr size_t kUnlimited = std::numeric_limits<size_t>::max();
+
+// For --rows, where 0 is all. JSON has all by default.
+inline size_t RowLimit(std::optional<size_t> asked, bool json, size_t table_default) {
+  const size_t rows = asked.value_or(json ? 0 : table_default);
+  return rows == 0 ? kUnlimited : rows;
+}
 
 struct ReportView {
   Measure sort_by = Measure::kSelfTime;

@@ -11,8 +11,6 @@
 namespace torchtrace {
 namespace {
 
-constexpr size_t kWordBytes = sizeof(uint64_t);
-
 struct Items {
   std::optional<std::string> text;
   uint64_t vtable = 0;

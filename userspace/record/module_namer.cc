@@ -38,7 +38,12 @@ ModulePlace ModuleNamer::Outermost(uint64_t module, uint64_t type,
 ModulePlace ModuleNamer::Locate(uint64_t module, uint64_t type,
                                 std::span<const uint64_t> candidates, Nanos now) {
   // What is known of that address may be of an earlier module.
-  Read(module, trees_[module], now);
+  Tree& own = trees_[module];
+  const auto known = own.places.find(module);
+  if (known == own.places.end() || known->second.type != type ||
+      now - own.read_at > kRestPerCost * own.cost) {
+    Read(module, own, now);
+  }
   std::vector<uint64_t> owners(candidates.begin(), candidates.end());
   for (const auto& [root, tree] : trees_) {
     if (tree.places.contains(module)) owners.push_back(root);

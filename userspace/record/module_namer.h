@@ -11,8 +11,8 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
 #include "capture/interner.h"
-#include "record/target_info.h"
 #include "target/module_tree.h"
+#include "target/process_layout.h"
 
 namespace torchtrace {
 

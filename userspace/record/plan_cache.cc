@@ -5,19 +5,6 @@
 #include <cerrno>
 
 namespace torchtrace {
-namespace {
-
-// From the executable segment that the mapping shows.
-uint64_t BiasOf(const ProbePlan& plan, const Mapping& mapping) {
-  const uint64_t middle = mapping.offset + (mapping.end - mapping.start) / 2;
-  const LoadSegment* found = nullptr;
-  for (const LoadSegment& segment : plan.segments) {
-    if (segment.executable && (found == nullptr || segment.offset <= middle)) found = &segment;
-  }
-  return found != nullptr ? (mapping.start - mapping.offset) - (found->address - found->offset) : 0;
-}
-
-}  // namespace
 
 absl::StatusOr<NewCode> PlanCache::PlanNewCode(pid_t pid, std::set<FileId>& seen) {
   TT_ASSIGN_OR_RETURN(const std::vector<Mapping> mappings, ReadMappings(pid));
@@ -31,7 +18,7 @@ absl::StatusOr<NewCode> PlanCache::PlanNewCode(pid_t pid, std::set<FileId>& seen
     // Of several files, the one worth naming is PyTorch's.
     const bool names_torch = mapping.path.find("libtorch") != std::string::npos;
     if (!settled && (names_torch || code.unreadable.ok())) code.unreadable = plan.status();
-    if (plan.ok()) code.files.push_back({*plan, BiasOf(**plan, mapping)});
+    if (plan.ok()) code.files.push_back({*plan, LoadBias((*plan)->segments, mapping)});
   }
   return code;
 }

@@ -1,43 +1,10 @@
 #include "record/probe_plan.h"
 
-#include "record/known_symbols.h"
 #include "record/op_sites.h"
-#include "target/memory.h"
 #include "target/torch_layout.h"
 
 namespace torchtrace {
 namespace {
-
-FileLayout LayoutOf(const ElfFile& file, const KnownSymbols& symbols, Disassembler& disassembler) {
-  FileLayout layout;
-  const Symbol* runtime = symbols.First(Known::kPythonRuntime);
-  if (runtime != nullptr && symbols.First(Known::kPythonInitialize) != nullptr) {
-    layout.python_runtime = runtime->address;
-    layout.python_minor = symbols.First(Known::kPythonNewRef) != nullptr ? 10 : 9;
-    if (const Symbol* version = symbols.First(Known::kPythonVersion)) {
-      layout.python_minor = ValueAt<uint8_t>(file.BytesAt(version->address), 2);
-    }
-  }
-  const Symbol* dim = symbols.First(Known::kDimCustom);
-  const Symbol* numel = symbols.First(Known::kNumelCustom);
-  if (dim != nullptr && numel != nullptr)
-    layout.tensor_sizes = FindTensorSizesOffset(disassembler, file, *dim, *numel);
-  if (const Symbol* undefined = symbols.First(Known::kUndefinedTensor))
-    layout.undefined_tensor = undefined->address;
-  if (const Symbol* takes_string = symbols.First(Known::kLabelEnter)) {
-    layout.string_size = takes_string->name.find("__cxx11") != std::string_view::npos ? 32 : 8;
-  }
-  const Symbol* vtable = symbols.First(Known::kPythonNodeVtable);
-  const Symbol* name = symbols.First(Known::kPythonNodeName);
-  if (vtable == nullptr || name == nullptr) return layout;
-  if (const std::optional<uint16_t> offset =
-          FindPythonNodeObjectOffset(disassembler, file, *name)) {
-    constexpr uint64_t kFirstMethod = 16;  // Objects point there, past the offset and the typeinfo.
-    layout.python_node_vtable = vtable->address + kFirstMethod;
-    layout.python_node_object = *offset;
-  }
-  return layout;
-}
 
 class Planner {
  public:
@@ -219,7 +186,8 @@ absl::StatusOr<ProbePlan> PlanProbes(UniqueFd file, std::string path, bool is_ma
                                      Interner& names, CallTable& calls) {
   TT_ASSIGN_OR_RETURN(const ElfFile elf, ElfFile::Open(file.get()));
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Disassembler> disassembler, Disassembler::Create());
-  const KnownSymbols symbols(elf, is_main_executable);
+  const KnownSymbols symbols(
+      elf, is_main_executable ? SymbolSearch::kMainExecutable : SymbolSearch::kLibrary);
   ProbePlan plan{.path = std::move(path),
                  .segments = elf.segments(),
                  .layout = LayoutOf(elf, symbols, *disassembler),

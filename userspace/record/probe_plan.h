@@ -15,19 +15,9 @@
 #include "capture/interner.h"
 #include "record/call_table.h"
 #include "record/probe.h"
+#include "target/process_layout.h"
 
 namespace torchtrace {
-
-// What a file tells of its process's data. Addresses are the file's own.
-struct FileLayout {
-  std::optional<uint64_t> python_runtime;
-  int python_minor = 0;
-  std::optional<uint16_t> tensor_sizes;
-  std::optional<uint64_t> undefined_tensor;
-  std::optional<uint16_t> string_size;
-  std::optional<uint64_t> python_node_vtable;
-  uint16_t python_node_object = 0;
-};
 
 struct ProbePlan {
   std::string path;

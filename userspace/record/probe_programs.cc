@@ -81,6 +81,40 @@ uint32_t NestedPidNamespace() {
   return static_cast<uint32_t>(info.st_ino);
 }
 
+PythonOffsets OffsetsOf(const PythonLayout& python) {
+  return {.interpreters = python.interpreters,
+          .interpreter_next = python.interpreter_next,
+          .interpreter_threads = python.interpreter_threads,
+          .thread_next = python.thread_next,
+          .thread_id = python.thread_id,
+          .thread_frame = python.thread_frame,
+          .cframe_frame = python.cframe_frame,
+          .frame_previous = python.frame_previous,
+          .frame_code = python.frame_code,
+          .frame_position = python.frame_position,
+          .frame_locals = python.frame_locals,
+          .frame_owner = python.frame_owner,
+          .code_name = python.code_name,
+          .code_file = python.code_file,
+          .code_lines = python.code_lines,
+          .code_first_line = python.code_first_line,
+          .ascii_data = python.ascii_data,
+          .compact_data = python.compact_data,
+          .tuple_items = python.tuple_items,
+          .has_cframe = python.has_cframe(),
+          .has_frame_objects = python.minor == 10};
+}
+
+TargetLayout LayoutForProbes(const TargetInfo& target) {
+  const FileLayout& known = target.layout;
+  return {.python = target.python ? OffsetsOf(*target.python) : PythonOffsets{},
+          .python_node_vtable = known.python_node_vtable.value_or(0),
+          .undefined_tensor = known.undefined_tensor.value_or(0),
+          .python_node_object = known.python_node_object,
+          .tensor_sizes = known.tensor_sizes.value_or(0),
+          .string_size = known.string_size.value_or(0)};
+}
+
 absl::Status LoadFailure(int error) {
   return SystemError(error, "the kernel refused torchtrace's BPF programs",
                      "Run `torchtrace doctor`. TORCHTRACE_DEBUG=1 shows the kernel's reasons.");
@@ -166,7 +200,8 @@ void ProbePrograms::PublishCalls(const CallTable& table) {
   }
 }
 
-absl::Status ProbePrograms::PublishLayout(ProcessId process, const TargetLayout& layout) const {
+absl::Status ProbePrograms::PublishLayout(ProcessId process, const TargetInfo& target) const {
+  const TargetLayout layout = LayoutForProbes(target);
   if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.layouts), &process, &layout, BPF_ANY) == 0) {
     ++skeleton_->bss->layouts_version;
     return absl::OkStatus();

@@ -15,6 +15,7 @@
 #include "record/call_table.h"
 #include "record/probe.h"
 #include "record/ring.h"
+#include "target/process_layout.h"
 
 struct probes;
 
@@ -38,7 +39,7 @@ class ProbePrograms {
 
   // The probes need these before they fire.
   void PublishCalls(const CallTable& table);
-  absl::Status PublishLayout(ProcessId process, const TargetLayout& layout) const;
+  absl::Status PublishLayout(ProcessId process, const TargetInfo& target) const;
   void RemoveLayout(ProcessId process) const;
 
   Ring& events() { return *events_; }

@@ -23,11 +23,15 @@ absl::Status ProbedImage::Scan(const Process& process, std::optional<Nanos> unwa
   if (!traced_ && !gains_ops) return absl::OkStatus();
   const std::string command = gains_ops ? process.Command() : "";
   const bool had_allocator = has_allocator_;
-  const TargetDescription target = facts_.Describe(process.pid());
-  for (const std::string& limit : target.limits) context_.notices.Add(limit);
-  context_.translator.Describe(id_, target.info);
+  target_.pid = process.pid();
+  target_.LearnPython();
+  if (!target_.python_status.ok()) {
+    context_.notices.Add(
+        fmt::format("There are no Python lines or modules: {}.", CauseOf(target_.python_status)));
+  }
+  context_.translator.Describe(id_, target_);
   context_.programs.PublishCalls(context_.calls);
-  TT_RETURN_IF_ERROR(context_.programs.PublishLayout(id_, target.layout));
+  TT_RETURN_IF_ERROR(context_.programs.PublishLayout(id_, target_));
   TT_RETURN_IF_ERROR(AttachPending(process));
 
   const Nanos now = KernelNow();
@@ -53,7 +57,7 @@ absl::Status ProbedImage::FindCode(const Process& process) {
     unreadable_ = code.unreadable;
     for (const LoadedFile& file : code.files) {
       const std::shared_ptr<const ProbePlan>& plan = file.plan;
-      facts_.Learn(file);
+      target_.Learn(plan->layout, file.bias, plan->path);
       can_gain_code_ |= plan->can_gain_code;
       if (plan->Count(Probe::kLibraryLoad) > 0) {
         TT_RETURN_IF_ERROR(Attach(*plan, Probe::kLibraryLoad, process));
@@ -111,7 +115,7 @@ void ProbedImage::End(Nanos time) {
   if (!has_allocator_) {
     context_.notices.Add("c10's CPU allocator was not found, so the memory columns are empty.");
   }
-  if (!facts_.knows_tensors()) {
+  if (!target_.layout.tensor_sizes) {
     context_.notices.Add(
         "The layout of this libtorch's tensors is not known, so there are no shapes.");
   }

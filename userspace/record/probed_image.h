@@ -9,7 +9,6 @@
 #include "base/status.h"
 #include "capture/records.h"
 #include "record/probe_context.h"
-#include "record/target_facts.h"
 #include "target/process.h"
 
 namespace torchtrace {
@@ -43,7 +42,7 @@ class ProbedImage {
   ProbeContext& context_;
   ProcessId id_;
   std::set<FileId> seen_;
-  TargetFacts facts_;
+  TargetInfo target_;
   // Until a process has ops, only its loader is probed.
   std::vector<std::shared_ptr<const ProbePlan>> pending_;
   std::vector<UniqueFd> links_;

@@ -1,10 +1,8 @@
 #include "record/process_translator.h"
 
-#include <fmt/format.h>
-
 #include <utility>
 
-#include "base/file.h"
+#include "target/process.h"
 
 namespace torchtrace {
 
@@ -180,10 +178,8 @@ void ProcessTranslator::OnLabelEnd(Thread& thread, Nanos time, uint64_t address)
 void ProcessTranslator::NameThread(Thread& thread, Nanos time) {
   thread.next_naming = time + kSecond;  // It may be renamed.
   std::optional<std::string> name = stacks_.NameOfThread(thread.id.tid, thread.python);
-  if (!name && thread.name.empty()) {
-    name = ReadFile(fmt::format("/proc/{}/task/{}/comm", target_.pid, thread.id.tid)).value_or("");
-    if (name->ends_with('\n')) name->pop_back();
-  }
+  if (!name && thread.name.empty())
+    name = ThreadCommand(target_.pid, static_cast<pid_t>(thread.id.tid));
   if (!name || *name == thread.name) return;
   thread.name = *name;
   context_.sink.Consume(ThreadName{thread.id, thread.name});

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <utility>
 
@@ -17,24 +16,14 @@ namespace {
 // Bounds what a job that makes code for ever can cost the tracer.
 constexpr size_t kMaxCodeBytes = size_t{16} << 20;
 
-bool Contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
-
-// Inductor names each file by a hash, wherever its cache is.
-bool IsInductorFile(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
-  return name.size() == 55 && name.starts_with('c') &&
-         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz234567") == 52;
-}
-
 std::optional<std::string> KernelCalledAt(pid_t pid, const std::string& path, uint32_t line) {
   constexpr size_t kMaxSourceBytes = size_t{32} << 20;
   const absl::StatusOr<UniqueFd> file = OpenFileOfProcess(pid, path);
   std::string source;
   if (!file.ok() || !ReadUpTo(file->get(), kMaxSourceBytes, source).ok()) return std::nullopt;
   std::string_view rest = source;
-  for (; line > 1 && Contains(rest, "\n"); --line) rest.remove_prefix(rest.find('\n') + 1);
+  for (; line > 1 && rest.find('\n') != std::string_view::npos; --line)
+    rest.remove_prefix(rest.find('\n') + 1);
   rest.remove_prefix(std::min(rest.find_first_not_of(' '), rest.size()));
   const std::string_view name = rest.substr(0, rest.find_first_of("( \n"));
   return line == 1 && name.starts_with("cpp_") ? std::optional(std::string(name.substr(0, 512)))
@@ -42,16 +31,6 @@ std::optional<std::string> KernelCalledAt(pid_t pid, const std::string& path, ui
 }
 
 }  // namespace
-
-bool IsLibraryFile(std::string_view path, std::string_view torch_folder) {
-  constexpr std::array<std::string_view, 4> kFolders = {"/site-packages/", "/dist-packages/",
-                                                        "/lib/python3.", "/lib64/python3."};
-  return std::any_of(kFolders.begin(), kFolders.end(),
-                     [&](auto folder) { return Contains(path, folder); }) ||
-         (!torch_folder.empty() && path.starts_with(torch_folder)) ||
-         path.starts_with("<frozen ") || path.starts_with("<eval_with_key>") ||
-         IsInductorFile(path);
-}
 
 void PythonStacks::OnCode(std::string_view event) {
   if (!target_.python || event.size() < offsetof(CodeEvent, bytes)) return;
@@ -119,8 +98,7 @@ void PythonStacks::Push(const PythonFrame& raw, StackId base, Nanos now, PythonS
   frame.enters_label =
       (!stack.empty() && stack.back().enters_label) ||
       (code.function == "__enter__" && code.path.ends_with("/autograd/profiler.py"));
-  // From 3.13 a frame of the interpreter's own sits under each __init__. It has that for a file.
-  if (code.path != "__init__" && !frame.enters_label) {
+  if (!IsInterpreterShim(code.path) && !frame.enters_label) {
     StackFrame described = *code.frame;
     described.caller = frame.stack;
     described.line = LineOf(code, raw).value_or(0);
@@ -131,7 +109,7 @@ void PythonStacks::Push(const PythonFrame& raw, StackId base, Nanos now, PythonS
   }
   frame.loads_data = (!stack.empty() && stack.back().loads_data) ||
                      code.path.ends_with("/utils/data/_utils/fetch.py");
-  frame.starts_thread = code.function == "_bootstrap" && code.path.ends_with("/threading.py");
+  frame.starts_thread = StartsThread(code.path, code.function);
   frame.calls_module =
       code.function == "_wrapped_call_impl" && code.path.ends_with("/nn/modules/module.py");
   if (frame.calls_module && frame.module.root != 0) {
@@ -151,9 +129,7 @@ std::optional<uint32_t> PythonStacks::LineOf(Code& code, const PythonFrame& raw)
   const PythonLayout& python = *target_.python;
   const auto [entry, is_new] = code.lines.try_emplace(raw.position);
   if (is_new) {
-    const uint64_t index = python.minor == 10
-                               ? raw.position
-                               : (raw.position - raw.code - python.code_instructions) / 2;
+    const uint64_t index = InstructionIndex(python, raw.code, raw.position);
     entry->second = LineOfInstruction(python.minor, code.line_table, code.first_line, index);
   }
   return entry->second;

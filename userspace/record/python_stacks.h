@@ -11,7 +11,7 @@
 #include "bpf/events.h"
 #include "capture/interner.h"
 #include "record/module_namer.h"
-#include "record/target_info.h"
+#include "target/process_layout.h"
 
 namespace torchtrace {
 
@@ -71,8 +71,5 @@ class PythonStacks {
   bool said_full_ = false;
   absl::flat_hash_map<StackId, std::optional<NameId>> kernel_names_;
 };
-
-// Whether the file is PyTorch's, an installed package's, the standard library's or generated.
-bool IsLibraryFile(std::string_view path, std::string_view torch_folder);
 
 }  // namespace torchtrace

@@ -1,5 +1,7 @@
 torchtrace_add_layer(target
-  SOURCES cgroup.cc invoking_user.cc job_finder.cc launched_command.cc load_holder.cc mappings.cc memory.cc
-          module_tree.cc op_names.cc op_signature.cc process.cc python_code.cc python_layout.cc
-          python_objects.cc torch_layout.cc
-  PUBLIC torchtrace_binary)
+  SOURCES address_space.cc census.cc cgroup.cc cpp_classes.cc heap_scan.cc invoking_user.cc
+          job_finder.cc known_symbols.cc launched_command.cc load_holder.cc mappings.cc memory.cc
+          model_members.cc module_tree.cc object_finder.cc op_names.cc op_signature.cc page_map.cc
+          process.cc process_layout.cc python_classes.cc python_code.cc python_layout.cc
+          python_objects.cc tensor_objects.cc tensor_roles.cc thread_stacks.cc torch_layout.cc
+  PUBLIC torchtrace_analysis torchtrace_binary)

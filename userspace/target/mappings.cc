@@ -36,6 +36,12 @@ absl::StatusOr<UniqueFd> OpenRegularFile(const std::string& path, const std::str
 
 }  // namespace
 
+bool Mapping::is_shared_memory() const {
+  return shared &&
+         (path.starts_with("/dev/shm/") || path.starts_with("/dev/zero") ||
+          path.starts_with("/memfd:") || path.starts_with("/SYSV") || !path.starts_with('/'));
+}
+
 std::vector<Mapping> ParseMappings(std::string_view maps) {
   std::vector<Mapping> mappings;
   for (const absl::string_view piece :
@@ -52,7 +58,9 @@ std::vector<Mapping> ParseMappings(std::string_view maps) {
                     &mapping.file.inode, &path_start) != 7) {
       continue;
     }
+    mapping.writable = permissions[1] == 'w';
     mapping.executable = permissions[2] == 'x';
+    mapping.shared = permissions[3] == 's';
     mapping.file.device = makedev(major, minor);
     mapping.path = line.substr(path_start);
     mappings.push_back(std::move(mapping));
@@ -63,8 +71,7 @@ std::vector<Mapping> ParseMappings(std::string_view maps) {
 absl::StatusOr<std::vector<Mapping>> ReadMappings(pid_t pid) {
   const auto maps = ReadFile(fmt::format("/proc/{}/maps", pid), kMaxMapsBytes);
   if (absl::IsPermissionDenied(maps.status())) {
-    return Problem(absl::StatusCode::kPermissionDenied, CauseOf(maps.status()),
-                   "Run torchtrace with sudo. In a container, add the SYS_PTRACE capability.");
+    return Problem(absl::StatusCode::kPermissionDenied, CauseOf(maps.status()), kRemedyForAccess);
   }
   if (!maps.ok()) return maps.status();
   if (maps->empty() && ListIds(fmt::format("/proc/{}/task", pid)).size() > 1) {

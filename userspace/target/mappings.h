@@ -1,4 +1,4 @@
-// The files that a process has mapped.
+// What a process has mapped.
 #pragma once
 
 #include <sys/types.h>
@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "base/ranges.h"
 #include "base/status.h"
 
 namespace torchtrace {
@@ -25,10 +26,20 @@ struct Mapping {
   uint64_t start = 0;
   uint64_t end = 0;
   uint64_t offset = 0;
+  bool writable = false;
   bool executable = false;
+  bool shared = false;
   FileId file;       // Its inode is 0 for anonymous memory.
   std::string path;  // In the process's own mount namespace. The file may be gone from there.
+
+  Range range() const { return {start, end}; }
+  bool is_anonymous() const { return file.inode == 0 && !shared; }
+  // Memory that processes share and that no disk holds.
+  bool is_shared_memory() const;
 };
+
+inline constexpr std::string_view kRemedyForAccess =
+    "Run torchtrace with sudo. In a container, add the SYS_PTRACE capability.";
 
 std::vector<Mapping> ParseMappings(std::string_view maps);
 absl::StatusOr<std::vector<Mapping>> ReadMappings(pid_t pid);

@@ -6,19 +6,32 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/file.h"
+#include "base/status.h"
+
 namespace torchtrace {
 
+inline constexpr uint64_t kWordBytes = sizeof(uint64_t);
+inline constexpr uint64_t kPageBytes = 4096;
+
 // What it gives may be changing, freed or hostile: bound everything that is derived from it.
+// Copies share one descriptor, which stays with the program image that it was opened on.
 class ProcessMemory {
  public:
-  explicit ProcessMemory(pid_t pid) : pid_(pid) {}
+  explicit ProcessMemory(pid_t pid);
+
+  // Why nothing can be read, if so.
+  absl::Status status() const { return file_->status(); }
 
   // Short if the range runs into memory that cannot be read.
   std::string Read(uint64_t address, size_t size) const;
+  // The same, into a buffer that is used again.
+  std::string_view Read(uint64_t address, size_t size, std::string& buffer) const;
 
   // 0 if it cannot be read.
   uint64_t Word(uint64_t address) const;
@@ -27,7 +40,7 @@ class ProcessMemory {
   std::optional<std::string> CString(uint64_t address, size_t limit = 1024) const;
 
  private:
-  pid_t pid_;
+  std::shared_ptr<const absl::StatusOr<UniqueFd>> file_;
 };
 
 // 0 if `bytes` is too short.

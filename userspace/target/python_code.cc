@@ -1,6 +1,7 @@
 #include "target/python_code.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/text.h"
 
@@ -82,6 +83,22 @@ std::optional<uint32_t> LineOfInstruction(int minor, std::string_view line_table
                                           uint32_t first_line, uint64_t index) {
   return minor == 10 ? LineIn310(line_table, first_line, index)
                      : LineSince311(line_table, first_line, index);
+}
+
+bool IsInductorFile(std::string_view path) {
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return name.size() == 55 && name.starts_with('c') &&
+         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz234567") == 52;
+}
+
+bool IsLibraryFile(std::string_view path, std::string_view torch_folder) {
+  constexpr std::array<std::string_view, 4> kFolders = {"/site-packages/", "/dist-packages/",
+                                                        "/lib/python3.", "/lib64/python3."};
+  return std::any_of(kFolders.begin(), kFolders.end(),
+                     [&](auto folder) { return path.find(folder) != std::string_view::npos; }) ||
+         (!torch_folder.empty() && path.starts_with(torch_folder)) ||
+         path.starts_with("<frozen ") || path.starts_with("<eval_with_key>") ||
+         IsInductorFile(path);
 }
 
 }  // namespace torchtrace

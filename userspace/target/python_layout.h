@@ -34,6 +34,8 @@ struct PythonLayout {
   uint16_t compact_data = 56;
   uint16_t tuple_items = 24;
   uint16_t type_shared_keys = 880;
+
+  bool has_cframe() const { return minor == 11 || minor == 12; }
 };
 
 // `runtime` is the address of _PyRuntime. An error if the version is not supported, or if the

@@ -10,17 +10,26 @@ constexpr uint64_t kObjectType = 8;
 constexpr uint64_t kTypeName = 24;
 constexpr uint64_t kTypeBasicSize = 32;
 constexpr uint64_t kTypeFlags = 168;
+constexpr uint64_t kTypeDict = 264;
 constexpr uint64_t kTypeDictOffset = 288;
+constexpr uint64_t kTypeSubclasses = 360;
+constexpr uint64_t kWeakReferent = 16;
+constexpr uint64_t kFunctionGlobals = 16;
+constexpr uint64_t kSequenceSize = 16;
+constexpr uint64_t kListItems = 24;
 constexpr uint64_t kIntDigits = 24;
 constexpr uint64_t kDictKeys = 32;
 constexpr uint64_t kDictValues = 40;
 constexpr uint64_t kHasInlineValues = 1 << 2;
 constexpr uint64_t kHasManagedDict = 1 << 4;
+constexpr uint64_t kIsList = 1 << 25;
+constexpr uint64_t kIsTuple = 1 << 26;
 constexpr uint64_t kIsStr = 1 << 28;
 constexpr uint64_t kIsDict = 1 << 29;
+constexpr uint64_t kIsType = uint64_t{1} << 31;
 
 constexpr size_t kMaxStrBytes = 1024;
-constexpr uint64_t kMaxDictEntries = 1 << 16;
+constexpr uint64_t kMaxEntries = 1 << 20;
 
 // Where the entries of a PyDictKeysObject are.
 struct KeysTable {
@@ -39,6 +48,13 @@ KeysTable TableOf(int minor, std::string_view header) {
   return {.offset = 32 + (uint64_t{1} << (ValueAt<uint8_t>(header, 9) & 31)),
           .count = ValueAt(header, 24),
           .entry_size = only_str_keys ? 16U : 24U};
+}
+
+uint64_t ValueOf(const std::vector<PythonObjects::Entry>& entries, std::string_view key) {
+  for (const PythonObjects::Entry& entry : entries) {
+    if (entry.key == key) return entry.value;
+  }
+  return 0;
 }
 
 }  // namespace
@@ -62,16 +78,63 @@ uint32_t PythonObjects::SmallInt(uint64_t object) const {
   return static_cast<uint32_t>(memory_.Word(object + kIntDigits));
 }
 
-std::optional<std::vector<PythonObjects::Entry>> PythonObjects::DictEntries(uint64_t dict) {
+bool PythonObjects::IsType(uint64_t object) const { return (TypeFlags(object) & kIsType) != 0; }
+
+uint64_t PythonObjects::DictOfType(uint64_t type) const { return memory_.Word(type + kTypeDict); }
+
+std::vector<uint64_t> PythonObjects::Subclasses(uint64_t type) const {
+  std::vector<uint64_t> subclasses;
+  for (const Item& item :
+       DictItems(memory_.Word(type + kTypeSubclasses)).value_or(std::vector<Item>())) {
+    subclasses.push_back(memory_.Word(item.value + kWeakReferent));
+  }
+  return subclasses;
+}
+
+uint64_t PythonObjects::GlobalsOf(uint64_t function) const {
+  return memory_.Word(function + kFunctionGlobals);
+}
+
+std::vector<uint64_t> PythonObjects::Words(uint64_t address, uint64_t count) const {
+  const std::string bytes = memory_.Read(address, std::min(count, kMaxEntries) * kWordBytes);
+  std::vector<uint64_t> words(bytes.size() / kWordBytes);
+  for (size_t i = 0; i < words.size(); ++i) words[i] = ValueAt(bytes, i * kWordBytes);
+  return words;
+}
+
+std::optional<std::vector<uint64_t>> PythonObjects::Elements(uint64_t sequence) const {
+  const uint64_t flags = TypeFlags(sequence);
+  if ((flags & (kIsList | kIsTuple)) == 0) return std::nullopt;
+  return Words(
+      (flags & kIsList) != 0 ? memory_.Word(sequence + kListItems) : sequence + layout_.tuple_items,
+      memory_.Word(sequence + kSequenceSize));
+}
+
+std::vector<uint64_t> PythonObjects::Slots(uint64_t object) const {
+  constexpr uint64_t kMaxSlots = 64;
+  const uint64_t size = memory_.Word(TypeOf(object) + kTypeBasicSize);
+  return Words(object, std::min(size / kWordBytes, kMaxSlots));
+}
+
+std::optional<std::vector<PythonObjects::Item>> PythonObjects::DictItems(uint64_t dict) const {
   const std::string header = memory_.Read(dict, kDictValues + 8);
   const bool is_alive = ValueAt(header, 0) != 0;
   if (!is_alive || (TypeFlags(dict) & kIsDict) == 0) return std::nullopt;
-  return Entries(ValueAt(header, kDictKeys), ValueAt(header, kDictValues));
+  return Items(ValueAt(header, kDictKeys), ValueAt(header, kDictValues));
 }
 
-std::vector<PythonObjects::Entry> PythonObjects::Entries(uint64_t keys, uint64_t values) {
+std::optional<std::vector<PythonObjects::Entry>> PythonObjects::DictEntries(uint64_t dict) {
+  const std::optional<std::vector<Item>> items = DictItems(dict);
+  return items ? std::optional(WithStrKeys(*items)) : std::nullopt;
+}
+
+uint64_t PythonObjects::DictValue(uint64_t dict, std::string_view key) {
+  return ValueOf(DictEntries(dict).value_or(std::vector<Entry>()), key);
+}
+
+std::vector<PythonObjects::Item> PythonObjects::Items(uint64_t keys, uint64_t values) const {
   const KeysTable table = TableOf(layout_.minor, memory_.Read(keys, 40));
-  if (table.count > kMaxDictEntries) return {};
+  if (table.count > kMaxEntries) return {};
   const std::string rows = memory_.Read(keys + table.offset, table.count * table.entry_size);
   std::string split_values;
   if (values != 0 && layout_.minor >= 13) {
@@ -80,12 +143,19 @@ std::vector<PythonObjects::Entry> PythonObjects::Entries(uint64_t keys, uint64_t
   } else if (values != 0) {
     split_values = memory_.Read(values, table.count * 8);
   }
-  std::vector<Entry> entries;
+  std::vector<Item> items;
   for (uint64_t i = 0; i < table.count; ++i) {
     const uint64_t end = (i + 1) * table.entry_size;
     const uint64_t key = ValueAt(rows, end - 16);
     const uint64_t value = values != 0 ? ValueAt(split_values, i * 8) : ValueAt(rows, end - 8);
-    if (key == 0 || value == 0) continue;
+    if (key != 0 && value != 0) items.push_back({key, value});
+  }
+  return items;
+}
+
+std::vector<PythonObjects::Entry> PythonObjects::WithStrKeys(const std::vector<Item>& items) {
+  std::vector<Entry> entries;
+  for (const auto& [key, value] : items) {
     const auto [text, is_new] = keys_.try_emplace(key);
     if (is_new) text->second = Str(key);
     if (text->second) entries.push_back({*text->second, value});
@@ -93,7 +163,7 @@ std::vector<PythonObjects::Entry> PythonObjects::Entries(uint64_t keys, uint64_t
   return entries;
 }
 
-std::vector<PythonObjects::Entry> PythonObjects::InstanceEntries(uint64_t object) {
+std::vector<PythonObjects::Entry> PythonObjects::Attributes(uint64_t object) {
   const auto from_dict = [&](uint64_t dict) {
     return DictEntries(dict).value_or(std::vector<Entry>());
   };
@@ -113,15 +183,12 @@ std::vector<PythonObjects::Entry> PythonObjects::InstanceEntries(uint64_t object
   } else if (dict == 0 && (flags & kHasInlineValues) != 0) {
     values = object + memory_.Word(type + kTypeBasicSize);
   }
-  return values != 0 ? Entries(memory_.Word(type + layout_.type_shared_keys), values)
+  return values != 0 ? WithStrKeys(Items(memory_.Word(type + layout_.type_shared_keys), values))
                      : from_dict(dict);
 }
 
 uint64_t PythonObjects::Attribute(uint64_t object, std::string_view name) {
-  for (const Entry& entry : InstanceEntries(object)) {
-    if (entry.key == name) return entry.value;
-  }
-  return 0;
+  return ValueOf(Attributes(object), name);
 }
 
 }  // namespace torchtrace

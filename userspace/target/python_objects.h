@@ -22,26 +22,49 @@ class PythonObjects {
     uint64_t value = 0;
   };
 
+  struct Item {
+    uint64_t key = 0;
+    uint64_t value = 0;
+  };
+
   PythonObjects(ProcessMemory memory, const PythonLayout& layout)
-      : memory_(memory), layout_(layout) {}
+      : memory_(std::move(memory)), layout_(layout) {}
 
   std::optional<std::string> Str(uint64_t object) const;
   uint64_t TypeOf(uint64_t object) const;
   std::optional<std::string> NameOfType(uint64_t type) const;
+  bool IsType(uint64_t object) const;
+  uint64_t DictOfType(uint64_t type) const;
+  // The direct ones, of a class that was written in Python.
+  std::vector<uint64_t> Subclasses(uint64_t type) const;
+  uint64_t GlobalsOf(uint64_t function) const;
   // Of an int below 2^30.
   uint32_t SmallInt(uint64_t object) const;
 
-  // Those with str keys, in the order of their insertion. Nothing if it is not a dict.
+  // Nothing if it is neither a list nor a tuple.
+  std::optional<std::vector<uint64_t>> Elements(uint64_t sequence) const;
+
+  // In the order of their insertion. Nothing if it is not a dict.
+  std::optional<std::vector<Item>> DictItems(uint64_t dict) const;
+  // Those with str keys.
   std::optional<std::vector<Entry>> DictEntries(uint64_t dict);
 
-  // From the instance's own dict. 0 if it has none of that name.
+  // 0 if there is none.
+  uint64_t DictValue(uint64_t dict, std::string_view key);
+
+  // From the instance's own dict.
+  std::vector<Entry> Attributes(uint64_t object);
+  // The words of the instance itself, among which are its __slots__.
+  std::vector<uint64_t> Slots(uint64_t object) const;
+  // 0 if it has none of that name.
   uint64_t Attribute(uint64_t object, std::string_view name);
 
  private:
   uint64_t TypeFlags(uint64_t object) const;
   // `values` is 0 where the keys hold the values.
-  std::vector<Entry> Entries(uint64_t keys, uint64_t values);
-  std::vector<Entry> InstanceEntries(uint64_t object);
+  std::vector<Item> Items(uint64_t keys, uint64_t values) const;
+  std::vector<Entry> WithStrKeys(const std::vector<Item>& items);
+  std::vector<uint64_t> Words(uint64_t address, uint64_t count) const;
 
   ProcessMemory memory_;
   PythonLayout layout_;

@@ -60,6 +60,35 @@ std::optional<uint16_t> FindPythonNodeObjectOffset(Disassembler& disassembler, c
   return std::nullopt;
 }
 
+std::optional<AutogradOffsets> FindAutogradOffsets(Disassembler& disassembler,
+                                                   std::string_view requires_grad) {
+  std::vector<MemoryUse> uses = disassembler.FindMemoryUses(requires_grad, 0);
+  uses.resize(std::min<size_t>(uses.size(), 2));
+  AutogradOffsets offsets;
+  for (const MemoryUse& use : uses) {
+    if (use.kind == MemoryUse::kTakesAddress || use.value > kLargestOffset) return std::nullopt;
+    (use.kind == MemoryUse::kReadsFlag ? offsets.requires_grad : offsets.grad_fn) =
+        static_cast<uint16_t>(use.value);
+  }
+  // Before it lie the vtable, a name in either of libstdc++'s strings, and the gradient.
+  const bool follows_gradient = offsets.grad_fn == 24 || offsets.grad_fn == 48;
+  if (!follows_gradient || offsets.requires_grad <= offsets.grad_fn) return std::nullopt;
+  return offsets;
+}
+
+std::optional<uint64_t> FindFunctionUsedBy(Disassembler& disassembler, const ElfFile& file,
+                                           const Symbol& function) {
+  for (const MemoryUse& use : MemoryUses(disassembler, file, function)) {
+    for (const LoadSegment& segment : file.segments()) {
+      if (use.kind == MemoryUse::kTakesAddress && segment.executable &&
+          use.value - segment.address < segment.size) {
+        return use.value;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> FindStringUsedBy(Disassembler& disassembler, const ElfFile& file,
                                             const Symbol& function, std::string_view prefix) {
   constexpr size_t kMaxBytes = 128;

@@ -20,6 +20,20 @@ std::optional<uint16_t> FindTensorSizesOffset(Disassembler& disassembler, const 
 std::optional<uint16_t> FindPythonNodeObjectOffset(Disassembler& disassembler, const ElfFile& file,
                                                    const Symbol& name);
 
+// Within an AutogradMeta. The gradient lies in the word before `grad_fn`.
+struct AutogradOffsets {
+  uint16_t grad_fn = 0;
+  uint16_t requires_grad = 0;
+};
+
+// From the code of AutogradMeta::requires_grad, which reads those two fields before any other.
+std::optional<AutogradOffsets> FindAutogradOffsets(Disassembler& disassembler,
+                                                   std::string_view requires_grad);
+
+// The first function whose address the function takes.
+std::optional<uint64_t> FindFunctionUsedBy(Disassembler& disassembler, const ElfFile& file,
+                                           const Symbol& function);
+
 // The first string with that prefix whose address the function takes.
 std::optional<std::string> FindStringUsedBy(Disassembler& disassembler, const ElfFile& file,
                                             const Symbol& function, std::string_view prefix);

@@ -20,6 +20,12 @@ enum class Known : uint8_t {
   kDimCustom,
   kNumelCustom,
   kUndefinedTensor,
+  kAutogradVtable,
+  kSetRequiresGrad,
+  kReportMemory,
+  kMakeExternalTensor,
+  kMakeExternalPointer,
+  kPythonTensorClass,
   kCallBoxed,
   kProcessGroupMethod,
   kEvaluateFunction,
@@ -42,9 +48,12 @@ enum class Known : uint8_t {
   kPythonNewRef,   // From 3.10.
 };
 
+// Unexported symbols take long to search.
+enum class SymbolSearch { kExportsAlone, kLibrary, kMainExecutable };
+
 class KnownSymbols {
  public:
-  KnownSymbols(const ElfFile& file, bool is_main_executable);
+  KnownSymbols(const ElfFile& file, SymbolSearch search);
 
   // The defined ones, in order of address.
   std::vector<Symbol> All(Known known) const;

@@ -1,4 +1,4 @@
-#include "record/known_symbols.h"
+#include "target/known_symbols.h"
 
 #include <algorithm>
 #include <array>
@@ -25,6 +25,12 @@ constexpr std::array kPatterns = std::to_array<Pattern>({
     {Known::kDimCustom, "_ZNK3c1010TensorImpl10dim_customEv"},
     {Known::kNumelCustom, "_ZNK3c1010TensorImpl12numel_customEv"},
     {Known::kUndefinedTensor, "_ZN3c1019UndefinedTensorImpl10_singletonE"},
+    {Known::kAutogradVtable, "_ZTVN5torch8autograd12AutogradMetaE"},
+    {Known::kSetRequiresGrad, "_ZN3c1010TensorImpl17set_requires_gradEb"},
+    {Known::kReportMemory, "_ZN3c1027reportMemoryUsageToProfilerEPvl", true},
+    {Known::kMakeExternalTensor, "_ZN2at11TensorMaker11make_tensorEv"},
+    {Known::kMakeExternalPointer, "_ZN3c1029InefficientStdFunctionContext11makeDataPtrEPv", true},
+    {Known::kPythonTensorClass, "THPVariableClass"},
     {Known::kCallBoxed, "_ZNK3c1010Dispatcher9callBoxedERKNS_14OperatorHandleEPSt6vector", true},
     {Known::kProcessGroupMethod, "_ZN4c10d12ProcessGroup", true},
     {Known::kEvaluateFunction,
@@ -67,6 +73,12 @@ bool Matches(const Pattern& pattern, std::string_view name) {
          (suffix.starts_with(".isra") || suffix.starts_with(".constprop"));
 }
 
+bool IsData(Known known) {
+  return known == Known::kUndefinedTensor || known == Known::kAutogradVtable ||
+         known == Known::kPythonTensorClass || known == Known::kPythonNodeVtable ||
+         known == Known::kPythonRuntime || known == Known::kPythonVersion;
+}
+
 bool GainsCode(std::string_view function) {
   constexpr std::array<std::string_view, 10> kPrefixes = {
       "dlopen", "dlmopen", "exec",        "fexecve", "fork",
@@ -77,11 +89,13 @@ bool GainsCode(std::string_view function) {
 
 }  // namespace
 
-KnownSymbols::KnownSymbols(const ElfFile& file, bool is_main_executable) {
+KnownSymbols::KnownSymbols(const ElfFile& file, SymbolSearch search) {
+  const bool is_main_executable = search == SymbolSearch::kMainExecutable;
   file.ForEachSymbol(SymbolTable::kDynamic, [&](const Symbol& symbol) { Note(symbol); });
   can_gain_code_ |=
       is_main_executable && !imports_anything_;  // Linked statically: there is no telling.
-  // Unexported symbols are searched only where they are likely to matter, for the time it takes.
+  if (search == SymbolSearch::kExportsAlone) return;
+  // Unexported symbols are searched only where they are likely to matter.
   constexpr size_t kLargestExtension = size_t{256} << 20;
   if (is_main_executable || found_.contains(Known::kOpCall) ||
       found_.contains(Known::kKernelModule) ||
@@ -100,10 +114,7 @@ void KnownSymbols::Note(const Symbol& symbol) {
   if (symbol.is_function && OpOfCallSymbol(symbol.name))
     found_[Known::kOpCall].emplace(symbol.address, symbol);
   for (const Pattern& pattern : kPatterns) {
-    const bool is_data =
-        pattern.known == Known::kUndefinedTensor || pattern.known == Known::kPythonNodeVtable ||
-        pattern.known == Known::kPythonRuntime || pattern.known == Known::kPythonVersion;
-    if (symbol.is_function != is_data && Matches(pattern, symbol.name))
+    if (Matches(pattern, symbol.name) && symbol.is_function != IsData(pattern.known))
       found_[pattern.known].emplace(symbol.address, symbol);
   }
 }

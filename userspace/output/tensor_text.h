@@ -1,0 +1,33 @@
+// The parts that the snapshot and the memory report have in common.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "analysis/category.h"
+#include "output/grid.h"
+#include "output/json_writer.h"
+
+namespace torchtrace {
+
+// A storage as a row of either.
+struct StorageRow {
+  uint64_t bytes = 0;
+  Device device;
+  Origin origin = Origin::kAllocator;
+  const TensorFacts& facts;
+  std::string made_by;  // What to call one that has no name.
+};
+
+std::string FormatCategoryTable(const CategoryBytes& bytes, size_t width);
+std::string FormatStorageTable(const std::vector<StorageRow>& rows, size_t width);
+
+// "a/b/train.py:12" to "train.py:12".
+std::string ShortLocation(const std::string& location);
+
+void WriteCategories(JsonWriter& json, const CategoryBytes& bytes);
+void WriteStorageMembers(JsonWriter& json, const StorageRow& row);
+
+}  // namespace torchtrace
