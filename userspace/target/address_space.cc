@@ -32,22 +32,28 @@ std::string AddressSpace::ReadConstant(uint64_t address, size_t size) {
   std::string bytes;
   while (bytes.size() < size) {
     const uint64_t at = address + bytes.size();
-    const Mapping* mapping = MappingAt(at);
-    if (mapping == nullptr || mapping->is_anonymous()) break;
-    const size_t wanted = std::min(size - bytes.size(), kPageBytes - at % kPageBytes);
-    std::string part(wanted, '\0');
-    ssize_t read = -1;
-    if (pages_.Populated({at, at + 1}).empty()) {
-      const auto [file, is_new] = files_.try_emplace(mapping->file);
-      if (is_new) file->second = OpenMappedFile(pid_, *mapping).value_or(UniqueFd());
-      read = pread(file->second.get(), part.data(), wanted,
-                   static_cast<off_t>(mapping->offset + at - mapping->start));
-    }
-    if (read < 0) read = static_cast<ssize_t>(memory_.Read(at, wanted, part).size());
-    bytes.append(part, 0, read);
-    if (static_cast<size_t>(read) < wanted) break;
+    const std::string& page = ConstantPage(at - at % kPageBytes);
+    if (page.size() <= at % kPageBytes) break;
+    bytes.append(page, at % kPageBytes, size - bytes.size());
   }
   return bytes;
+}
+
+const std::string& AddressSpace::ConstantPage(uint64_t address) {
+  constexpr size_t kMaxPages = 4096;
+  if (constant_pages_.size() >= kMaxPages) constant_pages_.clear();
+  const auto [entry, is_new] = constant_pages_.try_emplace(address);
+  std::string& page = entry->second;
+  const Mapping* mapping = is_new ? MappingAt(address) : nullptr;
+  if (mapping == nullptr || mapping->is_anonymous()) return page;
+  if (pages_.Populated({address, address + 1}).empty()) {
+    const auto [file, is_unopened] = files_.try_emplace(mapping->file);
+    if (is_unopened) file->second = OpenMappedFile(pid_, *mapping).value_or(UniqueFd());
+    page.resize(kPageBytes);
+    const auto offset = static_cast<off_t>(mapping->offset + address - mapping->start);
+    if (pread(file->second.get(), page.data(), kPageBytes, offset) >= 0) return page;
+  }
+  return page = memory_.Read(address, kPageBytes);
 }
 
 }  // namespace torchtrace

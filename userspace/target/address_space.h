@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "base/status.h"
 #include "target/mappings.h"
 #include "target/memory.h"
@@ -36,11 +37,14 @@ class AddressSpace {
   AddressSpace(pid_t pid, PageMap pages, std::vector<Mapping> mappings)
       : pid_(pid), memory_(pid), pages_(std::move(pages)), mappings_(std::move(mappings)) {}
 
+  const std::string& ConstantPage(uint64_t address);
+
   pid_t pid_;
   ProcessMemory memory_;
   PageMap pages_;
   std::vector<Mapping> mappings_;
   std::map<FileId, UniqueFd> files_;
+  absl::flat_hash_map<uint64_t, std::string> constant_pages_;
 };
 
 }  // namespace torchtrace

@@ -10,7 +10,7 @@ namespace {
 
 constexpr uint64_t kLargestRead = 256 << 10;
 // A smaller block costs less to read than to step over.
-constexpr uint64_t kLargeBlock = 8 << 10;
+constexpr uint64_t kLargeBlock = 32 << 10;
 
 uint64_t AlignDown(uint64_t address, uint64_t unit) { return address - address % unit; }
 
@@ -91,7 +91,7 @@ void HeapScan::ExcludeMappedBlock(uint64_t address, std::string_view bytes) {
        page < address + bytes.size(); page += kPageBytes) {
     const ChunkHeader header = ChunkHeaderAt(bytes, page - address);
     const Mapping* mapping = header.starts_own_mapping() ? space_.MappingAt(page) : nullptr;
-    if (mapping != nullptr && header.size() >= 8 * kLargeBlock &&
+    if (mapping != nullptr && header.size() >= 2 * kLargeBlock &&
         header.size() <= mapping->end - page) {
       data_.Add({page, page + header.size()});
     }

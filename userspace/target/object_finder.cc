@@ -11,6 +11,21 @@ namespace {
 
 constexpr size_t kMaxObjectsOfAKind = 4'000'000;
 
+// The loader writes a vtable's pointers, except in a program with a fixed address.
+std::vector<Range> RangesWithVtables(const AddressSpace& space) {
+  std::set<FileId> libraries;
+  for (const Mapping& mapping : space.mappings()) {
+    if (mapping.executable && !mapping.is_anonymous()) libraries.insert(mapping.file);
+  }
+  std::vector<Range> ranges;
+  for (const Mapping& mapping : space.mappings()) {
+    if (mapping.executable || !libraries.contains(mapping.file)) continue;
+    if (mapping.start <= UINT32_MAX) ranges.push_back(mapping.range());
+    for (const Range run : space.pages().Written(mapping.range())) ranges.push_back(run);
+  }
+  return ranges;
+}
+
 void Keep(std::vector<uint64_t>& addresses, uint64_t address) {
   if (addresses.size() < kMaxObjectsOfAKind) addresses.push_back(address);
 }
@@ -24,16 +39,11 @@ ObjectFinder::ObjectFinder(AddressSpace& space, CppClasses& cpp_classes,
       python_classes_(python_classes),
       tensor_sizes_(tensor_sizes),
       class_pages_(kFilterBits) {
-  std::set<FileId> libraries;
-  for (const Mapping& mapping : space.mappings()) {
-    if (mapping.executable && !mapping.is_anonymous()) libraries.insert(mapping.file);
-  }
-  for (const Mapping& mapping : space.mappings()) {
-    if (mapping.executable || !libraries.contains(mapping.file)) continue;
-    library_data_.Add(mapping.range());
-    const uint64_t pages = std::min<uint64_t>(mapping.range().size() / kPageBytes, kFilterBits);
+  for (const Range range : RangesWithVtables(space)) {
+    library_data_.Add(range);
+    const uint64_t pages = std::min<uint64_t>(range.size() / kPageBytes, kFilterBits);
     for (uint64_t page = 0; page < pages; ++page)
-      class_pages_[(mapping.start / kPageBytes + page) % kFilterBits] = true;
+      class_pages_[(range.start / kPageBytes + page) % kFilterBits] = true;
   }
   for (const auto& [type, kind] : python_classes)
     class_pages_[type / kPageBytes % kFilterBits] = true;

@@ -14,7 +14,7 @@ absl::StatusOr<PageMap> PageMap::Open(pid_t pid) {
   return PageMap(std::move(file));
 }
 
-std::vector<Range> PageMap::Populated(Range range) const {
+std::vector<Range> PageMap::Runs(Range range, uint64_t unwanted) const {
   constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
   constexpr uint64_t kPagesPerRead = 16384;
   const uint64_t limit = (range.end + kPageBytes - 1) / kPageBytes;
@@ -28,7 +28,7 @@ std::vector<Range> PageMap::Populated(Range range) const {
     entries.resize(read / kWordBytes);
     for (const uint64_t entry : entries) {
       const uint64_t start = page++ * kPageBytes;
-      if ((entry & kPresentOrSwapped) == 0) continue;
+      if ((entry & kPresentOrSwapped) == 0 || (entry & unwanted) != 0) continue;
       if (runs.empty() || runs.back().end != start) runs.push_back({start, start});
       runs.back().end += kPageBytes;
     }

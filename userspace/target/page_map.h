@@ -16,10 +16,16 @@ class PageMap {
   static absl::StatusOr<PageMap> Open(pid_t pid);
 
   // The runs of pages in `range` that are resident or swapped out.
-  std::vector<Range> Populated(Range range) const;
+  std::vector<Range> Populated(Range range) const { return Runs(range, 0); }
+  // Those of them that are not a file's or shared memory: in a library, what has been written to.
+  std::vector<Range> Written(Range range) const { return Runs(range, kFileOrShared); }
 
  private:
+  static constexpr uint64_t kFileOrShared = uint64_t{1} << 61;
+
   explicit PageMap(UniqueFd file) : file_(std::move(file)) {}
+
+  std::vector<Range> Runs(Range range, uint64_t unwanted) const;
 
   UniqueFd file_;
 };

@@ -1,5 +1,8 @@
 #include "target/python_objects.h"
 
+#include <algorithm>
+#include <bit>
+
 #include "target/python_code.h"
 
 namespace torchtrace {
@@ -38,12 +41,19 @@ struct KeysTable {
   uint64_t entry_size = 24;  // Each ends with a key and a value.
 };
 
+// Empty if the header contradicts itself.
 KeysTable TableOf(int minor, std::string_view header) {
   if (minor == 10) {
     const uint64_t slots = ValueAt(header, 8);
     const uint64_t index_size = slots <= 0xff ? 1 : (slots <= 0xffff ? 2 : 4);
+    if (!std::has_single_bit(slots) || ValueAt(header, 32) > slots) return {};
     return {.offset = 40 + slots * index_size, .count = ValueAt(header, 32)};
   }
+  const int slot_bits = ValueAt<uint8_t>(header, 8);
+  const int index_bits = ValueAt<uint8_t>(header, 9) - slot_bits;
+  if (slot_bits < 3 || slot_bits > 24 || index_bits < 0 || index_bits > 2 ||
+      ValueAt(header, 24) >> slot_bits != 0)
+    return {};
   const bool only_str_keys = ValueAt<uint8_t>(header, 10) != 0;
   return {.offset = 32 + (uint64_t{1} << (ValueAt<uint8_t>(header, 9) & 31)),
           .count = ValueAt(header, 24),
