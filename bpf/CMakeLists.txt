@@ -1,4 +1,4 @@
-# Compiles the probes, links them into one object and embeds that in a skeleton header.
+# Compiles the probes and embeds them in a skeleton header.
 find_program(BPF_CLANG clang REQUIRED)
 # Ubuntu's /usr/sbin/bpftool only works for the running kernel; any version serves the build.
 file(GLOB ubuntu_tool_folders /usr/lib/linux-tools/*)
@@ -7,25 +7,18 @@ find_program(BPFTOOL bpftool HINTS ${ubuntu_tool_folders} PATHS /usr/sbin REQUIR
 set(include_folders ${PROJECT_SOURCE_DIR} ${bpf_INCLUDE_DIRS}
     /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
 list(TRANSFORM include_folders PREPEND -I)
-file(GLOB headers CONFIGURE_DEPENDS *.h)
-
-foreach(subject ops processes tensors)
-  add_custom_command(
-    OUTPUT ${subject}.bpf.o
-    COMMAND ${BPF_CLANG} -target bpf -mcpu=v2 -O2 -g -Wall $<$<BOOL:${TORCHTRACE_WERROR}>:-Werror>
-            -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=. ${include_folders}
-            -c ${CMAKE_CURRENT_SOURCE_DIR}/${subject}.bpf.c -o ${subject}.bpf.o
-    DEPENDS ${subject}.bpf.c ${headers}
-    COMMAND_EXPAND_LISTS VERBATIM)
-  list(APPEND objects ${subject}.bpf.o)
-endforeach()
+file(GLOB sources CONFIGURE_DEPENDS *.c *.h)
 
 add_custom_command(
   OUTPUT probes.skel.h
-  COMMAND ${BPFTOOL} gen object probes.o ${objects}
+  COMMAND ${BPF_CLANG} -target bpf -mcpu=v2 -O2 -g -Wall $<$<BOOL:${TORCHTRACE_WERROR}>:-Werror>
+          -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=. ${include_folders}
+          -c ${CMAKE_CURRENT_SOURCE_DIR}/probes.bpf.c -o probes.bpf.o
+  # Linking drops the DWARF data.
+  COMMAND ${BPFTOOL} gen object probes.o probes.bpf.o
   COMMAND ${BPFTOOL} gen skeleton probes.o name probes > probes.skel.h
-  DEPENDS ${objects}
-  VERBATIM)
+  DEPENDS ${sources}
+  COMMAND_EXPAND_LISTS VERBATIM)
 add_custom_target(torchtrace_skeleton DEPENDS probes.skel.h)
 
 add_library(torchtrace_bpf INTERFACE)

@@ -1,4 +1,4 @@
-// The maps, settings and helpers that all probes share. Weak, so that linking leaves one of each.
+// The maps, settings and helpers that all probes share.
 #pragma once
 
 // libbpf's headers need these types first.
@@ -19,23 +19,23 @@
 
 #define MAX_PID_NAMESPACE_DEPTH 33
 
-char LICENSE[] SEC("license") __weak = "GPL";
+char LICENSE[] SEC("license") = "GPL";
 
 // The inode of the tracer's PID namespace, or 0 if that is the machine's own.
-const volatile __u32 tracer_pid_namespace __weak = 0;
+const volatile __u32 tracer_pid_namespace = 0;
 
-__u64 lost_events __weak = 0;
-__u64 lost_lifecycle_events __weak = 0;
+__u64 lost_events = 0;
+__u64 lost_lifecycle_events = 0;
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
   __uint(max_entries, 64 << 20);
-} events SEC(".maps") __weak;
+} events SEC(".maps");
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
   __uint(max_entries, 1 << 20);
-} lifecycle SEC(".maps") __weak;
+} lifecycle SEC(".maps");
 
 static __always_inline struct task_struct* CurrentTask(void) {
   return (struct task_struct*)bpf_get_current_task();

@@ -11,6 +11,11 @@ enum EventKind {
   kEventTensorFree,
   kEventAllocRequest,  // alloc_cpu was entered: `bytes` alone is known.
   kEventAllocResult,   // It returns: `address` alone is known.
+  kEventMapped,        // c10 has mapped shared memory or a file, for storages.
+  kEventUnmapped,
+  kEventExternal,      // A StorageEvent: a tensor has been made over somebody else's memory.
+  kEventExternalFree,  // `address` is such a storage's handle.
+  kEventRequiresGrad,  // A StorageEvent: the flag is being set on one of the storage's tensors.
   kEventThreadExit,
   kEventLabelMade,  // `address` is a new RecordFunction, which is the label's if one was just
                     // entered.
@@ -90,6 +95,12 @@ struct MemoryEvent {
   struct EventHeader header;
   __u64 address;
   __u64 bytes;
+};
+
+struct StorageEvent {
+  struct MemoryEvent memory;
+  __u64 deleter;
+  __u64 handle;  // What the deleter will be called with.
 };
 
 // Lifecycle events have a ring of their own, so that a flood of ops cannot crowd them out.

@@ -21,6 +21,16 @@ enum CallKind {
   kCallRegion,    // The subject is a C string.
 };
 
+// The payload of a probe on a function that makes a storage, or gives one its role.
+enum BirthSite {
+  kBirthReported,
+  kBirthRequested,
+  kBirthMapped,
+  kBirthExternalBegins,
+  kBirthExternalEnds,
+  kBirthRequiresGrad,
+};
+
 enum ArgumentType {
   kArgumentTensor,
   kArgumentOptionalTensor,     // std::optional, whose flag follows the value.

@@ -1,5 +1,14 @@
-// c10's CPU allocator.
+// The births and deaths of tensor storages: c10's CPU allocator, and the ways around it.
 #include "bpf/common.h"
+#include "bpf/python_stack.h"
+
+#define TENSOR_STORAGE_OFFSET 16
+#define STORAGE_DATA_OFFSET 16
+
+// StorageImpl from its DataPtr on.
+struct StorageFields {
+  __u64 data, deleter, handle, device, bytes;
+};
 
 static __always_inline int EmitMemory(struct pt_regs* regs, __u32 kind, __u64 address,
                                       __u64 bytes) {
@@ -7,10 +16,72 @@ static __always_inline int EmitMemory(struct pt_regs* regs, __u32 kind, __u64 ad
   return EmitAddress(regs, kind, address, bytes);
 }
 
-// ProfiledCPUMemoryReporter::New(this, address, bytes)
+// Returns whether the tensor has data on the CPU.
+static __always_inline int ReadStorageOf(__u64 tensor, struct StorageEvent* event) {
+  struct StorageFields fields = {};
+  const __u64 storage = ReadWord(tensor + TENSOR_STORAGE_OFFSET);
+  if (storage != 0)
+    bpf_probe_read_user(&fields, sizeof(fields), (void*)(storage + STORAGE_DATA_OFFSET));
+  event->memory.address = fields.data;
+  event->memory.bytes = fields.bytes;
+  event->deleter = fields.deleter;
+  event->handle = fields.handle;
+  return fields.data != 0 && (__u8)fields.device == 0;
+}
+
+// Returns whether there is an event to send.
+static __always_inline int ReadBirth(__u32 site, const struct EntryRegisters* entry,
+                                     struct ThreadState* thread, struct StorageEvent* event) {
+  const unsigned long* arguments = entry->arguments;
+  struct MemoryEvent* memory = &event->memory;
+  switch (site) {
+    case kBirthReported:  // ProfiledCPUMemoryReporter::New(this, address, bytes)
+      *memory = (struct MemoryEvent){{.kind = kEventTensorAlloc}, arguments[1], arguments[2]};
+      return memory->address != 0;
+    case kBirthRequested:  // alloc_cpu(bytes)
+      *memory = (struct MemoryEvent){{.kind = kEventAllocRequest}, 0, arguments[0]};
+      return memory->bytes != 0;
+    case kBirthMapped: {  // reportMemoryUsageToProfiler(address, change, total, reserved, device)
+      const long change = arguments[1];
+      *memory = (struct MemoryEvent){{.kind = change < 0 ? kEventUnmapped : kEventMapped},
+                                     arguments[0],
+                                     change < 0 ? -change : change};
+      // While torch.profiler runs, the allocator comes here too, with its total.
+      return arguments[2] == 0 && (__u8)arguments[4] == 0;
+    }
+    case kBirthExternalBegins:  // TensorMaker::make_tensor(result, this)
+      if (thread) thread->made_tensor = arguments[0];
+      return 0;
+    case kBirthExternalEnds: {
+      if (!thread) return 0;
+      const __u64 tensor = ReadWord(thread->made_tensor);
+      thread->made_tensor = 0;
+      memory->header.kind = kEventExternal;
+      return ReadStorageOf(tensor, event);
+    }
+    default:  // TensorImpl::set_requires_grad(this, flag)
+      memory->header.kind = kEventRequiresGrad;
+      return ReadStorageOf(arguments[0], event);
+  }
+}
+
+// One program serves all that need a Python stack, since each takes long to verify.
 UPROBE
-int OnReporterNew(struct pt_regs* regs) {
-  return EmitMemory(regs, kEventTensorAlloc, ARGUMENT_2(regs), ARGUMENT_3(regs));
+int OnStorageBirth(struct pt_regs* regs) {
+  const __u64 cookie = bpf_get_attach_cookie(regs);
+  struct ThreadState* thread = CurrentThread(1);
+  struct EntryRegisters entry;
+  SaveRegisters(&entry, regs);
+  struct StorageEvent event = {};
+  if (!ReadBirth((__u32)cookie, &entry, thread, &event)) return 0;
+  if (thread) {
+    Refresh(thread, cookie >> 32);
+    thread->entry.stack_pointer = entry.stack_pointer;
+    UpdateStack(thread);
+  }
+  event.memory.header = MakeHeader(event.memory.header.kind, cookie >> 32);
+  Emit(&event, event.handle != 0 ? sizeof(event) : sizeof(event.memory));
+  return 0;
 }
 
 // ProfiledCPUMemoryReporter::Delete(this, address)
@@ -19,12 +90,7 @@ int OnReporterDelete(struct pt_regs* regs) {
   return EmitMemory(regs, kEventTensorFree, ARGUMENT_2(regs), 0);
 }
 
-// alloc_cpu(bytes) and free_cpu(address) serve builds that may have inlined the reporter.
-UPROBE
-int OnAllocCpu(struct pt_regs* regs) {
-  return EmitMemory(regs, kEventAllocRequest, 0, ARGUMENT_1(regs));
-}
-
+// alloc_cpu and free_cpu(address) serve builds that may have inlined the reporter.
 UPROBE
 int OnAllocCpuReturn(struct pt_regs* regs) {
   return EmitMemory(regs, kEventAllocResult, RETURN_VALUE(regs), 0);
@@ -33,4 +99,10 @@ int OnAllocCpuReturn(struct pt_regs* regs) {
 UPROBE
 int OnFreeCpu(struct pt_regs* regs) {
   return EmitMemory(regs, kEventTensorFree, ARGUMENT_1(regs), 0);
+}
+
+// The deleter of external memory, which gets the storage's handle.
+UPROBE
+int OnExternalFree(struct pt_regs* regs) {
+  return EmitMemory(regs, kEventExternalFree, ARGUMENT_1(regs), 0);
 }

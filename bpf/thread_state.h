@@ -37,6 +37,8 @@ struct ThreadState {
   __u64 window_end;
   __u64 window[kWindowBytes / 8 + 32];
 
+  __u64 made_tensor;  // Where the call of make_tensor that it is in will put its result.
+
   __u32 word_count;
   __u32 overflowed;
   struct CallEvent call;

@@ -157,3 +157,9 @@ class Torchtrace:
 
     def report(self, capture, *arguments):
         return json.loads(self.run("report", capture, "--json", *arguments).stdout)
+
+    def memory(self, capture, *arguments):
+        return json.loads(self.run("memory", capture, "--json", *arguments).stdout)
+
+    def snapshot(self, target):
+        return json.loads(self.run("snapshot", "-p", target.pid, "--json").stdout)["processes"]

@@ -4,71 +4,55 @@
 #include <map>
 
 namespace torchtrace {
-namespace {
 
-// A tree while paths are added to it in any order. Frames that read the same are one frame.
-class GrowingTree {
- public:
-  explicit GrowingTree(const Definitions& definitions) : definitions_(definitions) {}
+size_t GrowingTree::NodeOf(StackId stack, ChainId chain) {
+  size_t node = NodeOfStack(stack);
+  for (const OpChains::Link& op : chains_.LinksOf(chain))
+    node = Child(node, {.name = definitions_.TextOf(op.name), .kind = op.kind});
+  return node;
+}
 
-  size_t NodeOfStack(StackId stack) {
-    const auto [entry, is_new] = stack_nodes_.try_emplace(stack, 0);
-    if (!is_new) return entry->second;
-    std::vector<const StackFrame*> frames = definitions_.FramesOf(stack);
-    std::reverse(frames.begin(), frames.end());
-    for (const StackFrame* frame : frames) {
-      const SourceLine line{definitions_.TextOf(frame->file), frame->line,
-                            definitions_.TextOf(frame->function), frame->in_library};
-      entry->second = Child(entry->second, {.name = line.Frame(), .source = line});
-    }
-    return entry->second;
+size_t GrowingTree::NodeOfStack(StackId stack) {
+  const auto [entry, is_new] = stack_nodes_.try_emplace(stack, 0);
+  if (!is_new) return entry->second;
+  std::vector<const StackFrame*> frames = definitions_.FramesOf(stack);
+  std::reverse(frames.begin(), frames.end());
+  for (const StackFrame* frame : frames) {
+    const SourceLine line{definitions_.TextOf(frame->file), frame->line,
+                          definitions_.TextOf(frame->function), frame->in_library};
+    entry->second = Child(entry->second, {.name = line.Frame(), .source = line});
   }
+  return entry->second;
+}
 
-  size_t Child(size_t parent, const CallTree::Frame& frame) {
-    const auto [known, is_new_frame] = frame_indices_.try_emplace(frame.name, frames_.size());
-    if (is_new_frame) frames_.push_back(frame);
-    const auto [child, is_new] = branches_[parent].children.emplace(known->first, branches_.size());
-    const size_t index = child->second;
-    if (is_new) branches_.push_back({.node = {.frame = known->second}});
-    return index;
-  }
+size_t GrowingTree::Child(size_t parent, const CallTree::Frame& frame) {
+  const auto [known, is_new_frame] = frame_indices_.try_emplace(frame.name, frames_.size());
+  if (is_new_frame) frames_.push_back(frame);
+  const auto [child, is_new] = branches_[parent].children.emplace(known->first, branches_.size());
+  const size_t index = child->second;
+  if (is_new) branches_.push_back({.node = {.frame = known->second}});
+  return index;
+}
 
-  CallTree::Node& operator[](size_t index) { return branches_[index].node; }
-
-  void MoveInto(CallTree& tree) && {
-    std::vector<size_t> pending = {0};
-    while (!pending.empty()) {
-      const Branch& branch = branches_[pending.back()];
-      pending.pop_back();
-      for (auto child = branch.children.rbegin(); child != branch.children.rend(); ++child) {
-        const size_t index = child->second;
-        branches_[index].node.parent = tree.nodes.size();
-        branches_[index].node.depth = branch.node.depth + 1;
-        pending.push_back(index);
-      }
-      tree.nodes.push_back(branch.node);
+void GrowingTree::MoveInto(CallTree& tree) && {
+  std::vector<size_t> pending = {0};
+  while (!pending.empty()) {
+    const Branch& branch = branches_[pending.back()];
+    pending.pop_back();
+    for (auto child = branch.children.rbegin(); child != branch.children.rend(); ++child) {
+      const size_t index = child->second;
+      branches_[index].node.parent = tree.nodes.size();
+      branches_[index].node.depth = branch.node.depth + 1;
+      pending.push_back(index);
     }
-    for (auto node = tree.nodes.rbegin(); node != tree.nodes.rend(); ++node) {
-      node->total += node->self;
-      if (node->depth > 0) tree.nodes[node->parent].total += node->total;
-    }
-    tree.frames = std::move(frames_);
+    tree.nodes.push_back(branch.node);
   }
-
- private:
-  struct Branch {
-    CallTree::Node node;
-    std::map<std::string_view, size_t> children;  // The keys point into frame_indices_.
-  };
-
-  const Definitions& definitions_;
-  std::vector<CallTree::Frame> frames_{{.name = "all"}};
-  std::map<std::string, size_t> frame_indices_;
-  std::vector<Branch> branches_{1};
-  absl::flat_hash_map<StackId, size_t> stack_nodes_;
-};
-
-}  // namespace
+  for (auto node = tree.nodes.rbegin(); node != tree.nodes.rend(); ++node) {
+    node->total += node->self;
+    if (node->depth > 0) tree.nodes[node->parent].total += node->total;
+  }
+  tree.frames = std::move(frames_);
+}
 
 std::vector<size_t> CallTree::StackOf(const Node& node) const {
   std::vector<size_t> stack;
@@ -83,10 +67,10 @@ void CallTreeBuilder::OnCall(const Call& call, Callers callers) {
     beside_nodes_.in_partial_calls += self;
     return;
   }
-  size_t chain = 0;
-  for (const OpEnter& caller : callers) chain = Extend(chain, caller);
+  ChainId chain = ChainId::kEmpty;
+  for (const OpEnter& caller : callers) chain = chains_.Extend(chain, caller);
   const StackId stack = replay_.definitions().Get(call.enter.context).stack;
-  Sums& sums = sums_[{stack, Extend(chain, call.enter)}];
+  Sums& sums = sums_[{stack, chains_.Extend(chain, call.enter)}];
   sums.calls += call.count();
   sums.self += self;
   beside_nodes_.estimated |= call.enter.weight != 1;
@@ -96,26 +80,12 @@ void CallTreeBuilder::OnOutsideOps(ThreadId /*thread*/, const Usage& usage) {
   beside_nodes_.outside_ops += usage;
 }
 
-size_t CallTreeBuilder::Extend(size_t chain, const OpEnter& op) {
-  // Whether a child merges into its namesake shows only after its own children have come.
-  if (chain != 0 && chains_[chain].name == op.name) return chain;
-  const auto [entry, is_new] = chain_indices_.try_emplace({chain, op.name}, chains_.size());
-  if (is_new) chains_.push_back({chain, op.name, op.kind});
-  return entry->second;
-}
-
 CallTree CallTreeBuilder::Build() const {
-  const Definitions& definitions = replay_.definitions();
   // In order, so that a capture always gives the same file.
-  const std::map<std::pair<StackId, size_t>, Sums> ordered(sums_.begin(), sums_.end());
-  GrowingTree growing(definitions);
+  const std::map<std::pair<StackId, ChainId>, Sums> ordered(sums_.begin(), sums_.end());
+  GrowingTree growing(replay_.definitions(), chains_);
   for (const auto& [path, sums] : ordered) {
-    std::vector<const Chain*> ops;
-    for (size_t at = path.second; at != 0; at = chains_[at].outer) ops.push_back(&chains_[at]);
-    std::reverse(ops.begin(), ops.end());
-    size_t node = growing.NodeOfStack(path.first);
-    for (const Chain* op : ops)
-      node = growing.Child(node, {.name = definitions.TextOf(op->name), .kind = op->kind});
+    const size_t node = growing.NodeOf(path.first, path.second);
     growing[node].calls += sums.calls;
     growing[node].self += sums.self;
   }

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "analysis/call.h"
 #include "analysis/describe.h"
+#include "analysis/op_chains.h"
 #include "analysis/replay.h"
 
 namespace torchtrace {
@@ -45,6 +47,35 @@ struct CallTree {
   std::vector<size_t> StackOf(const Node& node) const;
 };
 
+// A tree while paths are added to it in any order. Frames that read the same are one frame.
+class GrowingTree {
+ public:
+  GrowingTree(const Definitions& definitions, const OpChains& chains)
+      : definitions_(definitions), chains_(chains) {}
+
+  // The root is node 0.
+  size_t NodeOf(StackId stack, ChainId chain);
+  size_t Child(size_t parent, const CallTree::Frame& frame);
+  CallTree::Node& operator[](size_t index) { return branches_[index].node; }
+
+  void MoveInto(CallTree& tree) &&;
+
+ private:
+  struct Branch {
+    CallTree::Node node;
+    std::map<std::string_view, size_t> children;  // The keys point into frame_indices_.
+  };
+
+  size_t NodeOfStack(StackId stack);
+
+  const Definitions& definitions_;
+  const OpChains& chains_;
+  std::vector<CallTree::Frame> frames_{{.name = "all"}};
+  std::map<std::string, size_t> frame_indices_;
+  std::vector<Branch> branches_{1};
+  absl::flat_hash_map<StackId, size_t> stack_nodes_;
+};
+
 class CallTreeBuilder final : public RecordSink, private CallObserver {
  public:
   explicit CallTreeBuilder(Scope scope = {}) : replay_(*this, std::move(scope)) {}
@@ -54,12 +85,6 @@ class CallTreeBuilder final : public RecordSink, private CallObserver {
   CallTree Build() const;
 
  private:
-  // The innermost of a chain of nested ops. Chain 0 is the empty one.
-  struct Chain {
-    size_t outer = 0;
-    NameId name = NameId::kNone;
-    OpKind kind = OpKind::kOperator;
-  };
   struct Sums {
     uint64_t calls = 0;
     Usage self;
@@ -67,12 +92,10 @@ class CallTreeBuilder final : public RecordSink, private CallObserver {
 
   void OnCall(const Call& call, Callers callers) override;
   void OnOutsideOps(ThreadId thread, const Usage& usage) override;
-  size_t Extend(size_t chain, const OpEnter& op);
 
   Replay replay_;
-  std::vector<Chain> chains_{1};
-  absl::flat_hash_map<std::pair<size_t, NameId>, size_t> chain_indices_;
-  absl::flat_hash_map<std::pair<StackId, size_t>, Sums> sums_;  // By Python stack and chain.
+  OpChains chains_;
+  absl::flat_hash_map<std::pair<StackId, ChainId>, Sums> sums_;
   CallTree beside_nodes_;
 };
 

@@ -51,6 +51,12 @@ const SourceLine* UserLine(const std::vector<SourceLine>& stack) {
   return stack.empty() ? nullptr : &stack.front();
 }
 
+std::string UserLocation(const Definitions& definitions, ContextId context) {
+  const std::vector<SourceLine> stack = DescribeStack(definitions, context);
+  const SourceLine* line = UserLine(stack);
+  return line != nullptr ? line->Location() : "";
+}
+
 Shapes ShapesOf(const Inputs& inputs) {
   Shapes shapes;
   for (const Argument& argument : inputs.arguments) {

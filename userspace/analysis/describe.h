@@ -27,6 +27,9 @@ std::vector<SourceLine> DescribeStack(const Definitions& definitions, ContextId 
 // the innermost. Null for an empty stack.
 const SourceLine* UserLine(const std::vector<SourceLine>& stack);
 
+// The location of that line. Empty if the context has no stack.
+std::string UserLocation(const Definitions& definitions, ContextId context);
+
 // An entry for each argument, as in torch.profiler: a tensor's sizes, and empty for anything else.
 // Nothing for a tensor that could not be read.
 using Shapes = std::vector<std::optional<std::vector<int64_t>>>;

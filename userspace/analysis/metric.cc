@@ -11,14 +11,14 @@ namespace torchtrace {
 absl::StatusOr<Metric> ParseMetric(std::string_view text) {
   if (text == "cpu" || text == "self_cpu_time_total") return Metric::kCpu;
   if (text == "allocated") return Metric::kAllocated;
+  if (text == "peak") return Metric::kPeak;
+  if (text == "live") return Metric::kLive;
 
-  constexpr std::string_view kRemedy = "Use cpu (or self_cpu_time_total) or allocated.";
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kNotRecorded = {{
+  constexpr std::string_view kRemedy = "Use cpu (or self_cpu_time_total), allocated, peak or live.";
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kNotRecorded = {{
       {"gpu", "GPU time"},
       {"self_cuda_time_total", "GPU time"},
       {"wall", "wall-clock samples"},
-      {"peak", "data on peak memory"},
-      {"live", "data on live memory"},
       {"resident", "data on resident memory"},
   }};
   for (const auto& [name, data] : kNotRecorded) {

@@ -10,7 +10,10 @@
 
 namespace torchtrace {
 
-enum class Metric { kCpu, kAllocated };
+enum class Metric { kCpu, kAllocated, kPeak, kLive };
+
+// Whether it is of what was alive at one moment, and not of what calls did.
+inline bool IsLevel(Metric metric) { return metric == Metric::kPeak || metric == Metric::kLive; }
 
 // kNotFound for a metric that no capture has data for, and kInvalidArgument for any other word.
 absl::StatusOr<Metric> ParseMetric(std::string_view text);

@@ -111,6 +111,7 @@ void Replay::On(const ProcessEnd& end) {
   const TimeSplit& split = process.clock.split();
   coverage_.time += split;
   coverage_.duration = std::max(coverage_.duration, end.time - first_start_);
+  coverage_.end = std::max(coverage_.end, end.time);
   longest_traced_ = std::max(longest_traced_, end.time - process.start.time - split.untraced);
   // The probes may have gone in just as it exited.
   if (process.first_traced > end.time) ++coverage_.missed_processes;
@@ -181,6 +182,7 @@ void Replay::Charge(ThreadId id, Nanos time, const Usage& bytes) {
 
 void Replay::On(const Loss& loss) {
   coverage_.lost_events = SaturatingAdd(coverage_.lost_events, loss.events);
+  coverage_.has_gaps = true;
   const Nanos since = loss.time - loss.duration;
   step_finder_.OnGap();
   for (auto& [id, thread] : threads_) thread.calls.Cut(since, loss.time);
@@ -192,6 +194,7 @@ void Replay::On(const Loss& loss) {
 }
 
 void Replay::On(const FileGap& gap) {
+  coverage_.has_gaps = true;
   coverage_.warnings.insert(
       fmt::format("The capture is incomplete: {}. These figures are for the rest.", gap.cause));
   for (auto& [id, process] : processes_) {

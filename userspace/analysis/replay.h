@@ -31,7 +31,9 @@ struct ProcessSummary {
 struct Coverage {
   CaptureInfo info;
   Nanos duration = 0;  // From the first process's start to the last one's end.
-  TimeSplit time;      // Summed over the processes.
+  Nanos end = 0;
+  bool has_gaps = false;  // Events were lost, or a part of the file is missing.
+  TimeSplit time;         // Summed over the processes.
   uint64_t process_count = 0;
   uint64_t missed_processes = 0;
   std::vector<ProcessSummary> processes;  // The first kMaxListedProcesses.
@@ -90,6 +92,11 @@ class Replay final : public RecordSink, private CallObserver {
   void On(const OrphanExit& exit);
   void On(const TensorAlloc& alloc);
   void On(const TensorFree& free);
+  // What is alive is TensorReplay's subject.
+  static void On(const Storage& /*storage*/) {}
+  static void On(const StorageGone& /*gone*/) {}
+  static void On(const Census& /*census*/) {}
+  void On(const NodeMade& made) { Hit(made.thread); }
   void On(const Loss& loss);
   void On(const Notice& notice) { coverage_.warnings.insert(notice.text); }
   void On(const CaptureEnd& end) { EndAllProcesses(end.time); }

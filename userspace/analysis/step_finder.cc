@@ -5,10 +5,6 @@
 namespace torchtrace {
 namespace {
 
-// The labels that PyTorch itself puts around these.
-constexpr std::string_view kOptimizerLabel = "Optimizer.step#";
-constexpr std::string_view kDataLoaderLabel = "enumerate(DataLoader)#";
-
 constexpr size_t kMaxCandidates = 32;
 
 }  // namespace

@@ -15,6 +15,10 @@
 
 namespace torchtrace {
 
+// The labels that PyTorch itself puts around these.
+inline constexpr std::string_view kOptimizerLabel = "Optimizer.step#";
+inline constexpr std::string_view kDataLoaderLabel = "enumerate(DataLoader)#";
+
 struct StepFinderOptions {
   std::string step_on;  // Overrides the capture's own.
   // Keep every step, and not just statistics. A capture with a schedule always does.

@@ -42,6 +42,12 @@ class FieldWriter {
       for (const int64_t value : argument.values) packed.add_element(value);
     }
   }
+  void Shape(uint32_t tag, const std::optional<std::vector<int64_t>>& shape) {
+    if (!shape) return;
+    protozero::packed_field_sint64 packed(writer_, tag);
+    packed.add_element(static_cast<int64_t>(shape->size()));
+    for (const int64_t size : *shape) packed.add_element(size);
+  }
   template <typename T>
   void Number(uint32_t tag, T value, T fallback = {}) {
     if (value != fallback) writer_.add_uint64(tag, static_cast<uint64_t>(value));
@@ -102,6 +108,12 @@ class FieldReader {
       for (int64_t count = take(); count > 0 && in_range_; --count)
         argument.values.push_back(take());
     }
+    more_ = reader_.next();
+  }
+  void Shape(uint32_t tag, std::optional<std::vector<int64_t>>& shape) {
+    if (!Seek(tag, pbf_wire_type::length_delimited)) return;
+    auto packed = reader_.get_packed_sint64();
+    if (!packed.empty()) shape.emplace(std::next(packed.begin()), packed.end());
     more_ = reader_.next();
   }
   template <typename T>
@@ -177,6 +189,7 @@ class RecordEncoder::Definer {
     if (context != encoder_.previous_.context) Reference(tag, context);
   }
   static void Arguments(const auto&... /*field*/) {}
+  static void Shape(const auto&... /*field*/) {}
   static void Time(const auto&... /*field*/) {}
   static void Thread(const auto&... /*field*/) {}
   static void OpId(const auto&... /*field*/) {}

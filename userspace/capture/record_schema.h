@@ -22,6 +22,12 @@ inline constexpr uint32_t kRecordTag<TensorAlloc> = 3;
 template <>
 inline constexpr uint32_t kRecordTag<TensorFree> = 4;
 template <>
+inline constexpr uint32_t kRecordTag<Storage> = 5;
+template <>
+inline constexpr uint32_t kRecordTag<StorageGone> = 6;
+template <>
+inline constexpr uint32_t kRecordTag<NodeMade> = 7;
+template <>
 inline constexpr uint32_t kRecordTag<Name> = 16;
 template <>
 inline constexpr uint32_t kRecordTag<CaptureInfo> = 17;
@@ -49,6 +55,8 @@ template <>
 inline constexpr uint32_t kRecordTag<Inputs> = 28;
 template <>
 inline constexpr uint32_t kRecordTag<ThreadName> = 29;
+template <>
+inline constexpr uint32_t kRecordTag<Census> = 30;
 
 template <typename T, typename R>
 concept MaybeConst = std::same_as<std::remove_const_t<T>, R>;
@@ -62,6 +70,7 @@ concept MaybeConst = std::same_as<std::remove_const_t<T>, R>;
 //   Reference  the id of a definition, which the run must have; 0
 //   ContextOf  such an id of a context; the previous op's
 //   Arguments  packed numbers: each one's kind, dtype and count of values, then those; none
+//   Shape    packed numbers: the count of sizes, then those; nothing
 //   Number   an unsigned integer, enum or bool; the fallback
 //   Text     bytes; empty
 template <typename Fields, MaybeConst<OpEnter> R>
@@ -93,6 +102,43 @@ void VisitFields(Fields& fields, R& record) {
   fields.Thread(2, record.thread);
   fields.Address(4, record.address);
   fields.Number(5, record.bytes);
+  if constexpr (MaybeConst<R, TensorAlloc>) fields.Reference(6, record.context);
+}
+
+template <typename Fields, MaybeConst<Storage> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Thread(2, record.thread);
+  fields.Address(4, record.address);
+  fields.Number(5, record.bytes);
+  fields.Reference(6, record.context);
+  fields.Number(7, record.is_new);
+  fields.Number(8, record.origin);
+  fields.Number(9, record.facts.category);
+  fields.Text(10, record.facts.name);
+  fields.Text(11, record.facts.module);
+  fields.Number(12, record.facts.dtype);
+  fields.Shape(13, record.facts.shape);
+  fields.Number(14, record.facts.viewed_bytes);
+}
+
+template <typename Fields, MaybeConst<StorageGone> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Thread(2, record.thread);
+  fields.Address(4, record.address);
+}
+
+template <typename Fields, MaybeConst<Census> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Number(2, record.process);
+  fields.Number(3, record.storages);
+}
+
+template <typename Fields, MaybeConst<NodeMade> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Thread(2, record.thread);
 }
 
 template <typename Fields, MaybeConst<Name> R>

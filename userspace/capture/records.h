@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/units.h"
+#include "capture/tensor.h"
 
 namespace torchtrace {
 
@@ -206,6 +207,7 @@ struct TensorAlloc {
   ThreadId thread;
   uint64_t address = 0;
   uint64_t bytes = 0;
+  ContextId context = ContextId::kNone;  // Set where it is not that of the innermost open op.
 
   bool operator==(const TensorAlloc&) const = default;
 };
@@ -217,6 +219,45 @@ struct TensorFree {
   uint64_t bytes = 0;  // 0 if the allocation was not seen.
 
   bool operator==(const TensorFree&) const = default;
+};
+
+// A storage that is alive. If one with the same address and size is known, this tells more of it.
+struct Storage {
+  Nanos time = 0;
+  ThreadId thread;  // The tid is 0 for what a census found.
+  uint64_t address = 0;
+  uint64_t bytes = 0;
+  ContextId context = ContextId::kNone;  // As in TensorAlloc.
+  bool is_new = false;                   // The thread has just made it, around the allocator.
+  Origin origin = Origin::kAllocator;
+  TensorFacts facts;
+
+  bool operator==(const Storage&) const = default;
+};
+
+// The end of a storage that the allocator did not free.
+struct StorageGone {
+  Nanos time = 0;
+  ThreadId thread;
+  uint64_t address = 0;
+
+  bool operator==(const StorageGone&) const = default;
+};
+
+// Every live storage of the process has just been listed, so its total is known from here.
+struct Census {
+  Nanos time = 0;
+  ProcessId process = ProcessId::kNone;
+  uint64_t storages = 0;
+
+  bool operator==(const Census&) const = default;
+};
+
+// The thread's innermost op has made a backward node for its result.
+struct NodeMade {
+  ThreadId thread;
+
+  bool operator==(const NodeMade&) const = default;
 };
 
 // The kernel dropped events of any process in the `duration` before `time`. No op stays open.
@@ -253,7 +294,8 @@ struct FileGap {
 
 using Record = std::variant<CaptureInfo, Name, StackFrame, Context, Inputs, ProcessStart,
                             ProcessEnd, ThreadName, ThreadEnd, SourceChange, OpEnter, OpExit,
-                            OrphanExit, TensorAlloc, TensorFree, Loss, Notice, CaptureEnd, FileGap>;
+                            OrphanExit, TensorAlloc, TensorFree, Storage, StorageGone, Census,
+                            NodeMade, Loss, Notice, CaptureEnd, FileGap>;
 
 // A thread's records come in the order in which it caused them. Between threads, times may step
 // back a little.

@@ -22,6 +22,7 @@ constexpr const char* kSummary =
   sudo torchtrace -a [options]             trace every PyTorch process
   sudo torchtrace snapshot -p PID          list its tensors and threads now, with no probes
   torchtrace report FILE [options]         print a capture's table again
+  torchtrace memory FILE [options]         show its memory: timeline, peak and what grows
   torchtrace export FILE [options]         write it as a flame graph, a trace or a table
 )";
 
@@ -65,6 +66,7 @@ class Parser {
     app_.require_subcommand(0, 1);
     AddRecording();
     AddReport();
+    AddMemory();
     AddExport();
     AddSnapshot();
     AddDoctor();
@@ -107,6 +109,7 @@ class Parser {
           fmt::format("`{}` must come first, before its options", chosen->get_name()));
     }
     if (chosen->get_name() == "report") return report_;
+    if (chosen->get_name() == "memory") return memory_;
     if (chosen->get_name() == "export") return Exporting();
     if (chosen->get_name() == "snapshot") return snapshot_;
     return doctor_;
@@ -116,6 +119,15 @@ class Parser {
     if (export_.query.grouping != Grouping{} && export_.format != "csv") {
       return UsageError("--group-by is for --format csv",
                         "Leave it out: the other formats keep every stack or every call.");
+    }
+    if (export_.pid && export_.format != "memory-timeline") {
+      return UsageError("--pid is for --format memory-timeline",
+                        "Leave it out: the other formats hold every process.");
+    }
+    const absl::StatusOr<Metric> metric = ParseMetric(export_.metric);
+    if (export_.format == "csv" && metric.ok() && IsLevel(*metric)) {
+      return UsageError(fmt::format("the report's rows have no figure for {}", export_.metric),
+                        "Use --format folded, or `torchtrace memory FILE --json`.");
     }
     if (export_.output.empty()) return UsageError("-o names nothing", "Give it a path.");
     if (export_.output == kStandardOutput && export_.format == "tensorboard") {
@@ -189,6 +201,16 @@ class Parser {
     AddReportOptions(report, report_.report);
   }
 
+  void AddMemory() {
+    CLI::App& command = *app_.add_subcommand(
+        "memory", "Show a capture's memory: the timeline, the peak and what grows (no root)");
+    command.add_option("FILE", memory_.file, "The capture")->required()->type_name("");
+    AddScopeOptions(command, memory_.query);
+    AddValue(command, "--rows", "N", memory_.rows, ParseRows,
+             "Rows in each list; 0 is all, of every process. Default: 8, in JSON all");
+    command.add_flag("--json", memory_.json, "Print JSON");
+  }
+
   void AddExport() {
     CLI::App& command =
         *app_.add_subcommand("export", "Write a capture in another tool's format (no root)");
@@ -197,7 +219,9 @@ class Parser {
              std::string(kExportFormats))
         ->required();
     AddValue(command, "--metric", "METRIC", export_.metric, KnownName<ParseMetric>,
-             "What weighs a stack or orders the rows: cpu (default) or allocated");
+             "What weighs a stack or orders the rows: cpu (default), allocated, peak or live");
+    AddValue(command, "--pid", "PID", export_.pid, ParsePid,
+             "For memory-timeline, the process. Default: the one with the highest peak");
     command
         .add_option("-o,--output", export_.output,
                     "The file, gzipped if it ends in .gz, or - for standard output. For "
@@ -227,6 +251,10 @@ class Parser {
   void AddQueryOptions(CLI::App& app, Query& query) {
     AddValue(app, "--group-by", "WHAT", query.grouping, ParseGrouping,
              "shapes, stack[:N], module, thread or process; several with commas");
+    AddScopeOptions(app, query);
+  }
+
+  void AddScopeOptions(CLI::App& app, Query& query) {
     app.add_option("--label", query.label, "Only what ran under this label")->type_name("NAME");
     AddValue(app, "--steps", "A:B", query.steps, ParseStepRange,
              "Only steps A to B-1, counted from 0");
@@ -247,6 +275,7 @@ class Parser {
   CLI::App app_{kSummary, "torchtrace"};
   RecordCommand record_;
   ReportCommand report_;
+  MemoryCommand memory_;
   ExportCommand export_;
   SnapshotCommand snapshot_;
   DoctorCommand doctor_;

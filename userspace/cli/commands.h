@@ -46,12 +46,20 @@ struct ReportCommand {
   ReportOptions report;
 };
 
+struct MemoryCommand {
+  std::string file;
+  Query query;
+  std::optional<size_t> rows;
+  bool json = false;
+};
+
 struct ExportCommand {
   std::string file;
   // Names, since one that is valid may ask for data that the capture lacks.
   std::string format;
   std::string metric = "cpu";
   Query query;
+  std::optional<pid_t> pid;  // Whose memory timeline.
   std::string output;
 };
 
@@ -71,11 +79,12 @@ struct PrintCommand {
   std::string text;
 };
 
-using Command = std::variant<RecordCommand, ReportCommand, ExportCommand, SnapshotCommand,
-                             DoctorCommand, PrintCommand>;
+using Command = std::variant<RecordCommand, ReportCommand, MemoryCommand, ExportCommand,
+                             SnapshotCommand, DoctorCommand, PrintCommand>;
 
 absl::StatusOr<int> Run(const RecordCommand& command);
 absl::StatusOr<int> Run(const ReportCommand& command);
+absl::StatusOr<int> Run(const MemoryCommand& command);
 absl::StatusOr<int> Run(const ExportCommand& command);
 absl::StatusOr<int> Run(const SnapshotCommand& command);
 absl::StatusOr<int> Run(const DoctorCommand& command);

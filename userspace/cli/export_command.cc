@@ -1,5 +1,6 @@
 // torchtrace export FILE --format FORMAT -o OUT
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <filesystem>
 
@@ -13,6 +14,8 @@
 #include "output/export_format.h"
 #include "output/flame_graph.h"
 #include "output/folded.h"
+#include "output/memory_json.h"
+#include "output/memory_snapshot.h"
 #include "output/pprof.h"
 #include "output/report_csv.h"
 #include "output/report_table.h"
@@ -62,7 +65,9 @@ class Exporter {
       return calls > 0 ? absl::OkStatus() : NoCalls();
     }
     if (format == ExportFormat::kCsv) return WriteRows(out);
-    TT_ASSIGN_OR_RETURN(const CallTree tree, BuildTree());
+    if (format == ExportFormat::kMemoryTimeline) return WriteTimeline(out);
+    if (format == ExportFormat::kSnapshot) return WriteSnapshot(out);
+    TT_ASSIGN_OR_RETURN(const CallTree tree, IsLevel(metric_) ? BuildLevelTree() : BuildTree());
     if (format == ExportFormat::kFolded) WriteFolded(tree, metric_, out);
     if (format == ExportFormat::kFlameGraph) WriteFlameGraph(tree, metric_, Subject(), out);
     if (format == ExportFormat::kPprof) WritePprof(tree, metric_, survey_.coverage, out);
@@ -80,6 +85,55 @@ class Exporter {
     for (const OpRow& row : report.partial_ops) in_partial_calls += row.self;
     SayWhatIsLeftOut(in_partial_calls, report.outside_ops, report.estimated);
     return absl::OkStatus();
+  }
+
+  absl::Status WriteTimeline(ByteStream& out) const {
+    constexpr size_t kDetail = 20'000;
+    TT_ASSIGN_OR_RETURN(const MemoryReport report, BuildMemoryReport(survey_, source_, kDetail));
+    if (report.devices.empty()) return NoTensors();
+    for (const DeviceMemory& device : report.devices) {
+      if (command_.pid && device.process.pid != static_cast<uint32_t>(*command_.pid)) continue;
+      if (!command_.pid && report.devices.size() > 1)
+        Say(fmt::format("this is the timeline of PID {}. --pid chooses another",
+                        device.process.pid));
+      SayIfLowerBound(device);
+      out.Write(FormatMemoryTimeline(device, survey_.coverage.info));
+      return absl::OkStatus();
+    }
+    return NothingToExport(
+        fmt::format("PID {} has no tensors {}", command_.pid.value_or(0), Where()),
+        "`torchtrace memory FILE` lists the processes that have.");
+  }
+
+  absl::Status WriteSnapshot(ByteStream& out) const {
+    TT_ASSIGN_OR_RETURN(const SnapshotExport written, WriteMemorySnapshot(survey_, source_, out));
+    if (written.pids.empty()) return NoTensors();
+    if (written.pids.size() > 1)
+      Say(fmt::format("its devices are, from 0, the PIDs {}", fmt::join(written.pids, ", ")));
+    if (written.is_cut) {
+      Say(fmt::format("it has each process's last {} storages. --steps chooses others",
+                      FormatCount(kMaxSnapshotLives)));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<CallTree> BuildLevelTree() const {
+    TT_ASSIGN_OR_RETURN(const MemoryReport report, BuildMemoryReport(survey_, source_));
+    CallTree tree = report.TreeOf(metric_);
+    if (tree.nodes.size() == 1) return NoTensors();
+    for (const DeviceMemory& device : report.devices) SayIfLowerBound(device);
+    return tree;
+  }
+
+  static void SayIfLowerBound(const DeviceMemory& device) {
+    if (!device.peak_is_lower_bound) return;
+    Say(fmt::format("for a part of the time, the older tensors of PID {} were not counted",
+                    device.process.pid));
+  }
+
+  absl::Status NoTensors() const {
+    return NothingToExport(fmt::format("no tensor was seen alive {}", Where()),
+                           "Record while the job works, or select more of the recording.");
   }
 
   absl::StatusOr<CallTree> BuildTree() const {

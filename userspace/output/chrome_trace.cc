@@ -12,6 +12,7 @@
 #include "analysis/describe.h"
 #include "output/folded.h"
 #include "output/json_writer.h"
+#include "output/tensor_text.h"
 
 namespace torchtrace {
 namespace {
@@ -91,6 +92,17 @@ StepList SetApart(StepList steps, StepSource source) {
   return steps;
 }
 
+class MemoryEvents final : public TensorObserver {
+ public:
+  explicit MemoryEvents(ChromeTrace& trace) : trace_(trace) {}
+  void OnMoment(const ProcessStart& process, const Moment& moment) override {
+    trace_.Add(process, moment);
+  }
+
+ private:
+  ChromeTrace& trace_;
+};
+
 }  // namespace
 
 ChromeTrace::ChromeTrace(const Survey& survey, const Timeline& timeline, TracePart part,
@@ -123,6 +135,26 @@ void ChromeTrace::Add(const TimelineCall& entry) {
   Thread& thread = process.threads[slice.thread.tid];
   ++thread.calls;
   thread.straddles_steps |= Straddles(StepsOf(survey_.steps, slice.thread.process), slice);
+}
+
+void ChromeTrace::Add(const ProcessStart& process, const Moment& moment) {
+  if (moment.change == 0) return;
+  AddEvent(fmt::format(
+      R"("ph": "i", "cat": "cpu_instant_event", "s": "t", "name": "[memory]", "pid": {}, )"
+      R"("tid": {}, "ts": {}, "args": {{"Addr": {}, "Bytes": {}, "Total Allocated": {}, )"
+      R"("Total Reserved": 0, "Device Type": 0, "Device Id": -1{}}})",
+      process.pid, moment.tid, Timestamp(moment.time), moment.address, moment.change, moment.bytes,
+      moment.exact ? "" : R"(, "Lower bound": true)"));
+}
+
+void ChromeTrace::AddCounters(const DeviceMemory& device) {
+  for (const TimelinePoint& point : device.timeline) {
+    JsonWriter bytes;
+    WriteCategories(bytes, point.bytes);
+    AddEvent(fmt::format(
+        R"("ph": "C", "name": "tensors on {}", "pid": {}, "tid": 0, "ts": {}, "args": {})",
+        NameOf(device.device), device.process.pid, Timestamp(point.moment.time), bytes.Take()));
+  }
 }
 
 void ChromeTrace::Finish() {
@@ -258,7 +290,13 @@ absl::StatusOr<uint64_t> WriteChromeTrace(const Survey& survey, CaptureSource so
     ++calls;
   });
   TT_RETURN_IF_ERROR(source(timeline));
-  if (trace) trace->Finish();
+  if (!trace) return calls;
+  MemoryEvents events(*trace);
+  TensorReplay replay(events, survey.scope);
+  TT_RETURN_IF_ERROR(source(replay));
+  TT_ASSIGN_OR_RETURN(const MemoryReport memory, BuildMemoryReport(survey, source));
+  for (const DeviceMemory& device : memory.devices) trace->AddCounters(device);
+  trace->Finish();
   return calls;
 }
 

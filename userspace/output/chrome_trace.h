@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "absl/container/flat_hash_map.h"
+#include "analysis/memory_report.h"
 #include "analysis/query.h"
 #include "analysis/timeline.h"
 #include "output/byte_stream.h"
@@ -28,6 +29,10 @@ class ChromeTrace {
   ChromeTrace(const Survey& survey, const Timeline& timeline, TracePart part, ByteStream& out);
 
   void Add(const TimelineCall& entry);
+  // An allocation or a free, as torch.profiler's "[memory]" event.
+  void Add(const ProcessStart& process, const Moment& moment);
+  // A counter track of the bytes in each category.
+  void AddCounters(const DeviceMemory& device);
   // Adds the steps and the names of threads and processes, and closes the JSON.
   void Finish();
 

@@ -11,14 +11,13 @@ absl::StatusOr<ExportFormat> ParseExportFormat(std::string_view text) {
   if (text == "tensorboard") return ExportFormat::kTensorboard;
   if (text == "pprof") return ExportFormat::kPprof;
   if (text == "csv") return ExportFormat::kCsv;
+  if (text == "memory-timeline") return ExportFormat::kMemoryTimeline;
+  if (text == "snapshot") return ExportFormat::kSnapshot;
 
   const std::string remedy = fmt::format("Use {}.", kExportFormats);
-  if (text == "html" || text == "memory-timeline" || text == "snapshot") {
-    return Problem(
-        absl::StatusCode::kNotFound,
-        fmt::format("the capture has no data on live memory, which the format {} needs", text),
-        remedy);
-  }
+  if (text == "html")
+    return Problem(absl::StatusCode::kNotFound, "this version cannot write the format html",
+                   remedy);
   return Problem(absl::StatusCode::kInvalidArgument, fmt::format("'{}' is not a format", text),
                  remedy);
 }

@@ -7,12 +7,21 @@
 
 namespace torchtrace {
 
-enum class ExportFormat { kFolded, kFlameGraph, kChrome, kTensorboard, kPprof, kCsv };
+enum class ExportFormat {
+  kFolded,
+  kFlameGraph,
+  kChrome,
+  kTensorboard,
+  kPprof,
+  kCsv,
+  kMemoryTimeline,
+  kSnapshot
+};
 
 inline constexpr std::string_view kExportFormats =
-    "folded, flamegraph, chrome, tensorboard, pprof or csv";
+    "folded, flamegraph, chrome, tensorboard, pprof, csv, memory-timeline or snapshot";
 
-// kNotFound for a format that needs data which no capture has, and kInvalidArgument for any other
+// kNotFound for a format that this version cannot write, and kInvalidArgument for any other
 // word.
 absl::StatusOr<ExportFormat> ParseExportFormat(std::string_view text);
 

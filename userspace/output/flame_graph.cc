@@ -107,6 +107,20 @@ std::string Header(std::string_view heading, std::string_view subtitle, size_t h
   return text + "\n</svg>\n";
 }
 
+std::string_view TitleOf(Metric metric) {
+  switch (metric) {
+    case Metric::kCpu:
+      return "CPU time in ops";
+    case Metric::kAllocated:
+      return "Tensor memory allocated in ops";
+    case Metric::kPeak:
+      return "Tensor memory at the peak";
+    case Metric::kLive:
+      return "Tensor memory alive at the end";
+  }
+  return "";
+}
+
 std::string Element(const CallTree& tree, const Box& box, Metric metric) {
   const CallTree::Node& node = *box.node;
   const CallTree::Frame& frame = tree.frames[node.frame];
@@ -116,7 +130,7 @@ std::string Element(const CallTree& tree, const Box& box, Metric metric) {
       fmt::format("{} ({})", FormatAmount(box.size, metric), FormatPercent(share, 1));
   if (node.calls > 0) {
     figures += fmt::format(", self {}, {}", FormatAmount(AmountOf(node.self, metric), metric),
-                           FormatCountOf(node.calls, "call"));
+                           FormatCountOf(node.calls, IsLevel(metric) ? "storage" : "call"));
   }
   return fmt::format(
       R"(<g class="{}{}" data-start="{}" data-size="{}" data-depth="{}"><title>{}&#10;{}</title>)"
@@ -139,10 +153,9 @@ void WriteFlameGraph(const CallTree& tree, Metric metric, std::string_view subje
   size_t deepest = 0;
   for (const Box& box : boxes) deepest = std::max(deepest, box.node->depth);
 
-  const std::string heading = fmt::format(
-      "{}: {}{}", metric == Metric::kCpu ? "CPU time in ops" : "Tensor memory allocated in ops",
-      FormatAmount(AmountOf(tree.root().total, metric), metric),
-      tree.estimated ? " (estimated)" : "");
+  const std::string heading = fmt::format("{}: {}{}", TitleOf(metric),
+                                          FormatAmount(AmountOf(tree.root().total, metric), metric),
+                                          tree.estimated ? " (estimated)" : "");
   std::string subtitle(subject);
   if (boxes.size() < frame_count) {
     subtitle += fmt::format(". Only the widest {} of {} frames are drawn",

@@ -150,11 +150,11 @@ class ProfileWriter {
 void WritePprof(const CallTree& tree, Metric metric, const Coverage& coverage, ByteStream& out) {
   ProfileWriter profile(out);
   // pprof shows the last type unless it is asked for another.
-  profile.AddSampleType("calls", "count");
+  profile.AddSampleType(IsLevel(metric) ? "inuse_objects" : "calls", "count");
   if (metric == Metric::kCpu) {
     profile.AddSampleType("cpu", "nanoseconds");
   } else {
-    profile.AddSampleType("alloc_space", "bytes");
+    profile.AddSampleType(IsLevel(metric) ? "inuse_space" : "alloc_space", "bytes");
   }
   profile.AddRecording(coverage);
   // Ids must not be 0, and frame 0 is the root's, which no stack has.

@@ -8,7 +8,7 @@
 
 namespace torchtrace {
 
-// Each sample has a count of calls and then the metric.
+// Each sample has a count of calls or of storages, and then the metric.
 void WritePprof(const CallTree& tree, Metric metric, const Coverage& coverage, ByteStream& out);
 
 }  // namespace torchtrace

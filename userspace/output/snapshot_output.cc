@@ -42,7 +42,7 @@ std::vector<StorageRow> LargestOf(const TensorCensus& census, size_t count) {
   std::vector<StorageRow> rows;
   rows.reserve(order.size());
   for (const FoundStorage* storage : order)
-    rows.push_back({storage->bytes, storage->device, storage->origin, storage->facts, "(no name)"});
+    rows.push_back({storage->bytes, storage->device, storage->origin, storage->facts});
   return rows;
 }
 

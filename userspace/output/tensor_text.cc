@@ -12,13 +12,33 @@
 namespace torchtrace {
 namespace {
 
+std::string TitleOf(const StorageRow& row) {
+  if (!row.facts.name.empty()) return row.facts.name;
+  if (row.location.empty()) return row.op.empty() ? "(no name)" : row.op;
+  return (row.op.empty() ? "made" : row.op) + " at " + ShortLocation(row.location);
+}
+
+}  // namespace
+
+std::vector<StorageRow> LargestAtPeak(const MemoryReport& report, const DeviceMemory& device,
+                                      size_t count) {
+  std::vector<StorageRow> rows;
+  for (const TensorLife& life : device.at_peak) {
+    if (rows.size() == count) break;
+    TensorFacts facts = life.facts ? *life.facts : TensorFacts{};
+    facts.category = life.category;
+    facts.module = report.ModuleOf(life);
+    rows.push_back({life.bytes, device.device, life.origin, std::move(facts), report.OpOf(life),
+                    report.LocationOf(life)});
+  }
+  return rows;
+}
+
 std::string Words(std::string_view name) {
   std::string words(name);
   std::replace(words.begin(), words.end(), '_', ' ');
   return words;
 }
-
-}  // namespace
 
 std::string FormatCategoryTable(const CategoryBytes& bytes, size_t width) {
   std::vector<GridColumn> columns = {
@@ -41,10 +61,10 @@ std::string FormatStorageTable(const std::vector<StorageRow>& rows, size_t width
     const TensorFacts& facts = row.facts;
     std::string where = NameOf(row.device);
     if (row.origin != Origin::kAllocator) where += ", " + Words(NameOf(row.origin));
-    AddRow(columns, {ToPrintable(facts.name.empty() ? row.made_by : facts.name),
-                     FormatBytes(row.bytes), Words(NameOf(facts.category)),
-                     facts.shape ? fmt::format("[{}]", fmt::join(*facts.shape, ", ")) : "",
-                     facts.shape ? DtypeName(facts.dtype) : "", where});
+    AddRow(columns,
+           {ToPrintable(TitleOf(row)), FormatBytes(row.bytes), Words(NameOf(facts.category)),
+            facts.shape ? fmt::format("[{}]", fmt::join(*facts.shape, ", ")) : "",
+            facts.shape ? DtypeName(facts.dtype) : "", where});
     details.emplace_back();
     if (facts.viewed_bytes == 0) continue;
     details.back().push_back(fmt::format("kept alive by a view of {}: .clone() would free the rest",

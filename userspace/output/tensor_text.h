@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analysis/category.h"
+#include "analysis/memory_report.h"
 #include "output/grid.h"
 #include "output/json_writer.h"
 
@@ -17,9 +18,17 @@ struct StorageRow {
   uint64_t bytes = 0;
   Device device;
   Origin origin = Origin::kAllocator;
-  const TensorFacts& facts;
-  std::string made_by;  // What to call one that has no name.
+  TensorFacts facts;
+  // Where it was made, if that was seen.
+  std::string op;
+  std::string location;
 };
+
+std::vector<StorageRow> LargestAtPeak(const MemoryReport& report, const DeviceMemory& device,
+                                      size_t count);
+
+// "optimizer_state" to "optimizer state".
+std::string Words(std::string_view name);
 
 std::string FormatCategoryTable(const CategoryBytes& bytes, size_t width);
 std::string FormatStorageTable(const std::vector<StorageRow>& rows, size_t width);

@@ -23,6 +23,7 @@ void EventPump::DrainThrough(Nanos time) {
         translator_.Translate(event);
       } else {
         translator_.NoteLosses(header.losses, stop_time_);
+        translator_.TranslateLate(event);
       }
       return !passed;
     });

@@ -18,7 +18,7 @@ class EventPump {
   // Translates every event that was queued before `time`, and at most one after.
   void DrainThrough(Nanos time);
 
-  // Drops every event after `time`, from now on.
+  // From now on, events after `time` make no records.
   void StopAt(Nanos time) { stop_time_ = time; }
 
  private:

@@ -15,6 +15,12 @@ void EventTranslator::Translate(std::string_view event) {
   if (process != processes_.end() && process->second.Translate(header, event)) ++event_count_;
 }
 
+void EventTranslator::TranslateLate(std::string_view event) {
+  const auto header = ValueAt<EventHeader>(event, 0);
+  const auto process = processes_.find(static_cast<ProcessId>(header.process));
+  if (process != processes_.end()) process->second.TranslateLate(header, event);
+}
+
 void EventTranslator::NoteLosses(uint32_t total, Nanos time) {
   // The count wraps, and an event that waited for its place in the ring carries an old one.
   const auto newly_lost = static_cast<int32_t>(total - losses_);

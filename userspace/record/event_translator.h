@@ -23,6 +23,10 @@ class EventTranslator {
   void Dismiss(ProcessId process) { processes_.erase(process); }
 
   void Translate(std::string_view event);
+  // For an event after the recording's end, which a census may still have raced with.
+  void TranslateLate(std::string_view event);
+
+  StorageLedger& LedgerOf(ProcessId process) { return processes_.at(process).ledger(); }
 
   // `total` events have been lost in all, the latest of them before `time`.
   void NoteLosses(uint32_t total, Nanos time);

@@ -114,6 +114,7 @@ void Job::Update() {
     if (KernelNow() - started > kScanningTime) break;
   }
   if (started - last_audit_ >= kSecond) Audit(started);
+  context_.inspector.Update();
 }
 
 void Job::TakeLifecycleEvents() {
@@ -214,11 +215,11 @@ void Job::ScheduleScan(Member& member, Nanos since, Nanos delay) {
   member.scan_at = std::min(member.scan_at.value_or(since + delay), since + delay);
 }
 
-absl::Status Job::Scan(Member& member) {
+absl::Status Job::Scan(Member& member, bool is_paused) {
   member.scan_at.reset();
   const std::optional<Nanos> unwatched_since = std::exchange(member.unwatched_since, {});
   if (member.shares_memory) return absl::OkStatus();
-  const absl::Status scanned = member.image->Scan(member.process, unwatched_since);
+  const absl::Status scanned = member.image->Scan(member.process, unwatched_since, is_paused);
   if (member.image->traced()) {
     ever_traced_ = true;
     member.untraced_fork.reset();
@@ -243,7 +244,7 @@ bool Job::OnPause(pid_t pid) {
   if (found == members_.end()) return false;
   Member& member = found->second;
   member.unwatched_since.reset();
-  Warn(member, Scan(member));
+  Warn(member, Scan(member, true));
   member.pauses = !member.image->fully_probed();
   Publish(member);
   return member.pauses;
@@ -258,6 +259,7 @@ void Job::Publish(const Member& member) const {
 
 void Job::End(Nanos time) {
   context_.pump.StopAt(time);
+  context_.inspector.Conclude(time);
   while (!members_.empty()) Drop(members_.begin()->first, time);
 }
 

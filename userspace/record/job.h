@@ -76,7 +76,7 @@ class Job {
   // Makes up for lifecycle events that were never seen.
   void Audit(Nanos now);
   static void ScheduleScan(Member& member, Nanos since, Nanos delay);
-  absl::Status Scan(Member& member);
+  absl::Status Scan(Member& member, bool is_paused = false);
   void Warn(const Member& member, const absl::Status& scanned);
   void Publish(const Member& member) const;
   ProcessId NewProcessId() { return static_cast<ProcessId>(++last_process_id_); }

@@ -21,6 +21,7 @@ class Planner {
     AddEntries(Probe::kLibraryLoad, Known::kLoaderHook);
     AddEntries(Probe::kCatch, Known::kBeginCatch);
     AddAllocator();
+    AddOtherStorages();
     TT_RETURN_IF_ERROR(AddOps());
     AddOtherDispatch();
     AddAutograd();
@@ -36,11 +37,13 @@ class Planner {
   }
 
   void AddEntries(Probe probe, Known known, uint32_t payload = 0) {
+    for (const Symbol& function : symbols_.All(known)) AddEntry(probe, function.address, payload);
+  }
+
+  void AddEntry(Probe probe, uint64_t function, uint32_t payload = 0) {
     const auto code = [&](uint64_t address) { return file_.BytesAt(address); };
-    for (const Symbol& function : symbols_.All(known)) {
-      const auto site = FindEntrySite(disassembler_, code, function.address);
-      if (site.ok()) Add(probe, *site, payload);
-    }
+    const auto site = FindEntrySite(disassembler_, code, function);
+    if (site.ok()) Add(probe, *site, payload);
   }
 
   bool AddCall(std::string_view name, const CallPlan& plan,
@@ -78,7 +81,7 @@ class Planner {
     };
     // The reporter is told both address and size, so it needs no probe on a return.
     if (is_called(Known::kReporterNew) && is_called(Known::kReporterDelete)) {
-      AddEntries(Probe::kReporterNew, Known::kReporterNew);
+      AddEntries(Probe::kStorageBirth, Known::kReporterNew, kBirthReported);
       AddEntries(Probe::kReporterDelete, Known::kReporterDelete);
       return;
     }
@@ -86,9 +89,23 @@ class Planner {
     if (alloc == nullptr || symbols_.First(Known::kFreeCpu) == nullptr) return;
     const absl::StatusOr<FunctionSites> sites = SitesOf(*alloc, ExitsAt::kReturns);
     if (!sites.ok()) return;
-    Add(Probe::kAllocCpu, sites->entry);
+    Add(Probe::kStorageBirth, sites->entry, kBirthRequested);
     for (const ProbeSite& site : sites->exits) Add(Probe::kAllocCpuReturn, site);
     AddEntries(Probe::kFreeCpu, Known::kFreeCpu);
+  }
+
+  void AddOtherStorages() {
+    AddEntries(Probe::kStorageBirth, Known::kReportMemory, kBirthMapped);
+    AddEntries(Probe::kStorageBirth, Known::kSetRequiresGrad, kBirthRequiresGrad);
+    if (plan_.layout.external_deleter && plan_.layout.tensor_sizes)
+      AddEntry(Probe::kExternalFree, *plan_.layout.external_deleter);
+    for (const Symbol& function : symbols_.All(Known::kMakeExternalTensor)) {
+      const absl::StatusOr<FunctionSites> sites = SitesOf(function);
+      if (!sites.ok()) continue;
+      Add(Probe::kStorageBirth, sites->entry, kBirthExternalBegins);
+      for (const ProbeSite& exit : sites->exits)
+        Add(Probe::kStorageBirth, exit, kBirthExternalEnds);
+    }
   }
 
   absl::Status AddOps() {

@@ -39,7 +39,7 @@ struct ProbePlan {
     return found != sites.end() ? found->second.size() : 0;
   }
   bool has_ops() const { return op_count > 0; }
-  bool has_allocator() const { return Count(Probe::kReporterNew) + Count(Probe::kAllocCpu) > 0; }
+  bool has_allocator() const { return Count(Probe::kReporterDelete) + Count(Probe::kFreeCpu) > 0; }
 };
 
 absl::StatusOr<ProbePlan> PlanProbes(UniqueFd file, std::string path, bool is_main_executable,

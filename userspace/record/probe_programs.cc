@@ -45,14 +45,14 @@ bpf_program* ProgramFor(const probes& skeleton, Probe probe) {
       return skeleton.progs.OnCatch;
     case Probe::kReporterDelete:
       return skeleton.progs.OnReporterDelete;
-    case Probe::kReporterNew:
-      return skeleton.progs.OnReporterNew;
+    case Probe::kExternalFree:
+      return skeleton.progs.OnExternalFree;
     case Probe::kFreeCpu:
       return skeleton.progs.OnFreeCpu;
     case Probe::kAllocCpuReturn:
       return skeleton.progs.OnAllocCpuReturn;
-    case Probe::kAllocCpu:
-      return skeleton.progs.OnAllocCpu;
+    case Probe::kStorageBirth:
+      return skeleton.progs.OnStorageBirth;
     case Probe::kNodeMade:
       return skeleton.progs.OnNodeMade;
     case Probe::kLabelEnd:

@@ -11,12 +11,14 @@
 namespace torchtrace {
 
 ProbedImage::~ProbedImage() {
+  context_.inspector.Forget(id_);
   context_.translator.Dismiss(id_);
   context_.programs.RemoveLayout(id_);
   for (UniqueFd& link : links_) context_.closer.Close(std::move(link));
 }
 
-absl::Status ProbedImage::Scan(const Process& process, std::optional<Nanos> unwatched_since) {
+absl::Status ProbedImage::Scan(const Process& process, std::optional<Nanos> unwatched_since,
+                               bool is_paused) {
   TT_RETURN_IF_ERROR(FindCode(process));
   const bool gains_ops = !traced_ && std::any_of(pending_.begin(), pending_.end(),
                                                  [](const auto& plan) { return plan->has_ops(); });
@@ -30,24 +32,47 @@ absl::Status ProbedImage::Scan(const Process& process, std::optional<Nanos> unwa
         fmt::format("There are no Python lines or modules: {}.", CauseOf(target_.python_status)));
   }
   context_.translator.Describe(id_, target_);
+  context_.inspector.Describe(id_, target_);
   context_.programs.PublishCalls(context_.calls);
   TT_RETURN_IF_ERROR(context_.programs.PublishLayout(id_, target_));
   TT_RETURN_IF_ERROR(AttachPending(process));
 
-  const Nanos now = KernelNow();
   if (gains_ops) {
-    traced_ = true;
-    context_.sink.Consume(ProcessStart{.time = unwatched_since.value_or(now),
-                                       .process = id_,
-                                       .pid = static_cast<uint32_t>(process.pid()),
-                                       .command = command});
-    context_.sink.Consume(SourceChange{now, id_, Source::kOps, true});
-    context_.translator.Admit(id_, now);
-  }
-  if (has_allocator_ && !had_allocator) {
-    context_.sink.Consume(SourceChange{now, id_, Source::kTensorAllocations, true});
+    Begin({.process = id_, .pid = static_cast<uint32_t>(process.pid()), .command = command},
+          unwatched_since, is_paused);
+  } else if (has_allocator_ && !had_allocator && !unopened_) {
+    context_.sink.Consume(SourceChange{KernelNow(), id_, Source::kTensorAllocations, true});
   }
   return absl::OkStatus();
+}
+
+void ProbedImage::Begin(ProcessStart start, std::optional<Nanos> unwatched_since, bool is_paused) {
+  // Most forks are gone by then, and need no census.
+  constexpr Nanos kFirstCensusDelay = kSecond;
+  traced_ = true;
+  start.time = unwatched_since.value_or(0);
+  unopened_ = std::move(start);
+  const Nanos now = KernelNow();
+  if (!unwatched_since && !is_paused) {
+    // It was there before the recording, which then starts from its true total.
+    context_.inspector.Watch(id_, target_, now, [this](Nanos time) { Open(time); });
+    context_.inspector.Update();
+    return;
+  }
+  Open(now);
+  if (is_paused && has_allocator_) context_.sink.Consume(Census{now, id_, 0});  // None is made yet.
+  context_.inspector.Watch(id_, target_, now + kFirstCensusDelay);
+}
+
+void ProbedImage::Open(Nanos time) {
+  if (!unopened_) return;
+  ProcessStart start = *std::exchange(unopened_, std::nullopt);
+  if (start.time == 0) start.time = time;
+  context_.sink.Consume(start);
+  context_.sink.Consume(SourceChange{time, id_, Source::kOps, true});
+  if (has_allocator_)
+    context_.sink.Consume(SourceChange{time, id_, Source::kTensorAllocations, true});
+  context_.translator.Admit(id_, time);
 }
 
 absl::Status ProbedImage::FindCode(const Process& process) {
@@ -111,6 +136,8 @@ void ProbedImage::End(Nanos time) {
   }
   if (!traced_) return;
   context_.pump.DrainThrough(time);
+  Open(time);
+  context_.inspector.Forget(id_);
   context_.translator.Dismiss(id_);
   if (!has_allocator_) {
     context_.notices.Add("c10's CPU allocator was not found, so the memory columns are empty.");

@@ -22,7 +22,7 @@ class ProbedImage {
 
   // Probes the code that the process has gained. `unwatched_since` is when that code could first
   // have run: nothing if the process is paused, or if the recording has yet to begin.
-  absl::Status Scan(const Process& process, std::optional<Nanos> unwatched_since);
+  absl::Status Scan(const Process& process, std::optional<Nanos> unwatched_since, bool is_paused);
 
   // Reads the image's last events and closes its records.
   void End(Nanos time);
@@ -36,6 +36,9 @@ class ProbedImage {
 
  private:
   absl::Status Attach(const ProbePlan& plan, Probe probe, const Process& process);
+  // Starts the records of the process, whose probes are in.
+  void Begin(ProcessStart start, std::optional<Nanos> unwatched_since, bool is_paused);
+  void Open(Nanos time);
   absl::Status FindCode(const Process& process);
   absl::Status AttachPending(const Process& process);
 
@@ -47,6 +50,7 @@ class ProbedImage {
   std::vector<std::shared_ptr<const ProbePlan>> pending_;
   std::vector<UniqueFd> links_;
   absl::Status unreadable_;
+  std::optional<ProcessStart> unopened_;
   bool traced_ = false;
   bool has_allocator_ = false;
   bool has_catch_ = false;

@@ -26,7 +26,10 @@ bool ProcessTranslator::Translate(const EventHeader& header, std::string_view ev
     threads_.erase(header.tid);
     return false;
   }
-  if (time < admitted_) return false;
+  if (time < admitted_) {
+    OnStorage(thread, Occasion::kBeforeRecording, event);
+    return false;
+  }
   if (header.kind == kEventOpEnter) {
     OnEnter(thread, time, event);
   } else if (header.kind == kEventOpExit) {
@@ -34,11 +37,15 @@ bool ProcessTranslator::Translate(const EventHeader& header, std::string_view ev
   } else if (header.kind == kEventCatch) {
     // The catching frame calls __cxa_begin_catch from where it called what threw.
     thread.calls.Unwind(ValueAt<CallEvent>(event, 0).stack_pointer + 1, time, Ending::kThrew);
-  } else {
+  } else if (!OnStorage(thread, Occasion::kRecording, event)) {
     OnAddress(thread, time, ValueAt<MemoryEvent>(event, 0));
   }
   thread.last_time = std::max(thread.last_time, time);
   return true;
+}
+
+void ProcessTranslator::TranslateLate(const EventHeader& header, std::string_view event) {
+  OnStorage(ThreadOf(header.tid), Occasion::kAfterRecording, event);
 }
 
 void ProcessTranslator::OnLoss() {
@@ -48,7 +55,7 @@ void ProcessTranslator::OnLoss() {
     thread.requested_bytes = 0;
   }
   label_threads_.clear();
-  block_sizes_.Clear();  // A lost free and a lost allocation may have given any address a new size.
+  ledger_.OnLoss();
 }
 
 ProcessTranslator::Thread& ProcessTranslator::ThreadOf(uint32_t tid) {
@@ -130,16 +137,6 @@ void ProcessTranslator::OnExit(Thread& thread, Nanos time, const CallEvent& even
 
 void ProcessTranslator::OnAddress(Thread& thread, Nanos time, const MemoryEvent& event) {
   switch (event.header.kind) {
-    case kEventTensorAlloc:
-      return OnAlloc(thread, time, event.address, event.bytes);
-    case kEventAllocRequest:
-      thread.requested_bytes = event.bytes;
-      return;
-    case kEventAllocResult:
-      return OnAlloc(thread, time, event.address, std::exchange(thread.requested_bytes, 0));
-    case kEventTensorFree:
-      return context_.sink.Consume(
-          TensorFree{time, thread.id, event.address, block_sizes_.Take(event.address).value_or(0)});
     case kEventLabelMade:
       if (std::optional<OpenCall> label = std::exchange(thread.label, std::nullopt);
           label && event.address != 0) {
@@ -155,6 +152,7 @@ void ProcessTranslator::OnAddress(Thread& thread, Nanos time, const MemoryEvent&
       if (const OpenCall* op = thread.calls.InnermostFunction(false)) {
         if (nodes_.is_full()) nodes_.Clear();  // Most are of graphs long gone.
         nodes_.Put(event.address, {event.bytes, op->enter.id, op->enter.context});
+        context_.sink.Consume(NodeMade{thread.id});
       }
       return;
     default:
@@ -162,10 +160,60 @@ void ProcessTranslator::OnAddress(Thread& thread, Nanos time, const MemoryEvent&
   }
 }
 
-void ProcessTranslator::OnAlloc(Thread& thread, Nanos time, uint64_t address, uint64_t bytes) {
-  if (address == 0 || bytes == 0) return;
-  block_sizes_.Put(address, bytes);
-  context_.sink.Consume(TensorAlloc{time, thread.id, address, bytes});
+bool ProcessTranslator::OnStorage(Thread& thread, Occasion::Phase phase, std::string_view bytes) {
+  const auto event = ValueAt<MemoryEvent>(bytes, 0);
+  const auto storage = ValueAt<StorageEvent>(bytes, 0);
+  Range range{event.address, event.address + event.bytes};
+  const Occasion death{phase, static_cast<Nanos>(event.header.time), thread.id};
+  const auto birth = [&] {
+    return Occasion{phase, death.time, thread.id, ContextOutsideOps(thread)};
+  };
+  switch (event.header.kind) {
+    case kEventAllocRequest:
+      thread.requested_bytes = event.bytes;
+      return true;
+    case kEventAllocResult:
+      range.end = range.start + std::exchange(thread.requested_bytes, 0);
+      [[fallthrough]];
+    case kEventTensorAlloc:
+      if (range.start != 0 && range.end > range.start) ledger_.OnAlloc(birth(), range);
+      return true;
+    case kEventTensorFree:
+      ledger_.OnFree(death, range.start);
+      return true;
+    case kEventMapped:
+      if (range.start == 0 || range.end <= range.start) return true;
+      ledger_.OnMapped(birth(), range,
+                       MapsFileOnDisk(target_.pid, range) ? Origin::kFile : Origin::kShared);
+      return true;
+    case kEventUnmapped:
+      ledger_.OnUnmapped(death, range);
+      return true;
+    case kEventExternal:
+      // With any other deleter its end would not be seen, so it is left to the censuses.
+      if (storage.deleter == target_.layout.external_deleter && range.end > range.start)
+        ledger_.OnExternal(birth(), range, storage.handle);
+      return true;
+    case kEventExternalFree:
+      ledger_.OnExternalFree(death, event.address);
+      return true;
+    case kEventRequiresGrad:
+      if (!thread.python.empty() && thread.python.back().makes_parameter)
+        ledger_.OnParameter(death, range.start);
+      return true;
+    default:
+      return false;
+  }
+}
+
+// kNone if the innermost op's context will do.
+ContextId ProcessTranslator::ContextOutsideOps(const Thread& thread) {
+  const OpenCall* call = thread.calls.InnermostVisible();
+  const StackId stack = thread.python.empty() ? StackId::kNone : thread.python.back().stack;
+  if (call != nullptr && call->called_from == stack) return ContextId::kNone;
+  const OpenCall* function = thread.calls.InnermostFunction(false);
+  return function != nullptr && function->in_backward ? OnTopOfForward(thread, *function)
+                                                      : thread.context;
 }
 
 void ProcessTranslator::OnLabelEnd(Thread& thread, Nanos time, uint64_t address) {

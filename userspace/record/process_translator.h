@@ -15,6 +15,7 @@
 #include "record/module_calls.h"
 #include "record/open_calls.h"
 #include "record/python_stacks.h"
+#include "record/storage_ledger.h"
 
 namespace torchtrace {
 
@@ -44,7 +45,10 @@ class ProcessTranslator {
 
   // Returns whether the event counted.
   bool Translate(const EventHeader& header, std::string_view event);
+  void TranslateLate(const EventHeader& header, std::string_view event);
   void OnLoss();
+
+  StorageLedger& ledger() { return ledger_; }
 
  private:
   struct Thread {
@@ -70,7 +74,9 @@ class ProcessTranslator {
   void OnEnter(Thread& thread, Nanos time, std::string_view event);
   void OnExit(Thread& thread, Nanos time, const CallEvent& event);
   void OnAddress(Thread& thread, Nanos time, const MemoryEvent& event);
-  void OnAlloc(Thread& thread, Nanos time, uint64_t address, uint64_t bytes);
+  // False if the event is of another kind.
+  bool OnStorage(Thread& thread, Occasion::Phase phase, std::string_view bytes);
+  ContextId ContextOutsideOps(const Thread& thread);
   void OnLabelEnd(Thread& thread, Nanos time, uint64_t address);
   void Place(Thread& thread, const DecodedCall& decoded, OpenCall& call);
   ContextId OnTopOfForward(const Thread& thread, const OpenCall& parent);
@@ -83,7 +89,7 @@ class ProcessTranslator {
   Nanos admitted_ = std::numeric_limits<Nanos>::max();
   PythonStacks stacks_{target_, context_.names, context_.sink};
   absl::node_hash_map<uint32_t, Thread> threads_;
-  AddressMap<uint64_t> block_sizes_{context_.room_for_blocks};
+  StorageLedger ledger_{id_, context_.sink, context_.room_for_blocks};
   AddressMap<NodeOrigin> nodes_{context_.room_for_nodes};
   absl::flat_hash_map<uint64_t, uint32_t> label_threads_;  // By the label's object.
 };

@@ -109,6 +109,7 @@ void PythonStacks::Push(const PythonFrame& raw, StackId base, Nanos now, PythonS
   }
   frame.loads_data = (!stack.empty() && stack.back().loads_data) ||
                      code.path.ends_with("/utils/data/_utils/fetch.py");
+  frame.makes_parameter = code.function == "__new__" && code.path.ends_with("/nn/parameter.py");
   frame.starts_thread = StartsThread(code.path, code.function);
   frame.calls_module =
       code.function == "_wrapped_call_impl" && code.path.ends_with("/nn/modules/module.py");

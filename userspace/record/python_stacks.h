@@ -22,6 +22,7 @@ struct ResolvedFrame {
   bool calls_module = false;       // This is the frame of a module's __call__.
   bool starts_thread = false;      // Its first local is the threading.Thread.
   bool enters_label = false;
+  bool makes_parameter = false;
   bool loads_data = false;  // It is, or is under, a DataLoader's fetching of samples.
   NameId outermost_module = NameId::kNone;  // Set where such a module is called.
   // Its line, or a called module's place among its siblings. Not its instruction, which shifts as

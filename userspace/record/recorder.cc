@@ -126,7 +126,9 @@ absl::Status Recorder::Follow(const RecordingLimits& limits, RecordingObserver& 
   std::optional<Nanos> live_since;
   Nanos deadline = deadline_after(limits.wait);
   for (bool stop = false;;) {
-    if (!live_since && job_.ever_traced()) {
+    if (!live_since && job_.ever_traced()) deadline = deadline_after(std::nullopt);
+    if (!live_since && job_.ever_traced() &&
+        (!context_.inspector.is_opening() || stop || IsOver())) {
       TT_RETURN_IF_ERROR(observer.OnLive(job_.TracedProcesses()));
       live_since = KernelNow();
       deadline = deadline_after(limits.duration);

@@ -12,6 +12,7 @@
 #include <optional>
 
 #include "absl/strings/str_split.h"
+#include "target/memory.h"
 #include "target/process.h"
 
 namespace torchtrace {
@@ -99,6 +100,16 @@ absl::StatusOr<UniqueFd> OpenMappedFile(pid_t pid, const Mapping& mapping) {
 absl::StatusOr<UniqueFd> OpenFileOfProcess(pid_t pid, const std::string& path) {
   return OpenRegularFile(
       fmt::format("/proc/{}/{}/{}", pid, path.starts_with('/') ? "root" : "cwd", path), path);
+}
+
+bool MapsFileOnDisk(pid_t pid, Range range) {
+  const uint64_t end = (range.end + kPageBytes - 1) / kPageBytes * kPageBytes;
+  std::error_code error;
+  const Mapping mapping{
+      .shared = true,
+      .path = std::filesystem::read_symlink(
+          fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, range.start, end), error)};
+  return !mapping.is_shared_memory();
 }
 
 bool IsMainExecutable(pid_t pid, const Mapping& mapping) {

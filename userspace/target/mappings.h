@@ -50,6 +50,9 @@ absl::StatusOr<UniqueFd> OpenMappedFile(pid_t pid, const Mapping& mapping);
 // A regular file, by the path that the process knows it by.
 absl::StatusOr<UniqueFd> OpenFileOfProcess(pid_t pid, const std::string& path);
 
+// For a range that was mapped as a whole. False if it is shared memory, or is gone.
+bool MapsFileOnDisk(pid_t pid, Range range);
+
 bool IsMainExecutable(pid_t pid, const Mapping& mapping);
 
 }  // namespace torchtrace

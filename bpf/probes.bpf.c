@@ -1,0 +1,4 @@
+// All subjects are compiled together, so that they share the reader of Python stacks.
+#include "bpf/ops.bpf.c"
+#include "bpf/processes.bpf.c"
+#include "bpf/tensors.bpf.c"

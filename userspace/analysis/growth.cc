@@ -1,0 +1,31 @@
+#include "analysis/growth.h"
+
+#include <algorithm>
+
+namespace torchtrace {
+
+std::optional<Growth> SteadyGrowth(std::span<const Level> levels) {
+  constexpr size_t kParts = 3;
+  constexpr double kFairShare = 0.25;
+  if (levels.size() <= kParts) return std::nullopt;
+  const auto between = [&](size_t first_part, size_t last_part) {
+    const Level& from = levels[(levels.size() - 1) * first_part / kParts];
+    const Level& to = levels[(levels.size() - 1) * last_part / kParts];
+    return Growth{to.bytes - from.bytes, std::max<Nanos>(to.time - from.time, 1)};
+  };
+  // Warming up falls in the first part, and must not hide a leak behind it.
+  const Growth whole = between(0, kParts);
+  const Growth later = between(1, kParts);
+  if (later.bytes <= 0) return std::nullopt;
+  for (size_t part = 0; part < kParts; ++part) {
+    if (between(part, part + 1).per_second() < kFairShare * later.per_second()) return std::nullopt;
+  }
+  return whole.per_second() > 1.5 * later.per_second() ? later : whole;
+}
+
+std::string FormatRate(double bytes_per_second) {
+  constexpr double kMostBytes = 1e18;
+  return FormatBytes(static_cast<uint64_t>(std::clamp(bytes_per_second, 0.0, kMostBytes))) + "/s";
+}
+
+}  // namespace torchtrace

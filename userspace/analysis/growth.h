@@ -1,0 +1,29 @@
+// Tells steady growth from warming up, from a cache that has filled, and from noise.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "base/units.h"
+
+namespace torchtrace {
+
+struct Level {
+  Nanos time = 0;
+  double bytes = 0;
+};
+
+struct Growth {
+  double bytes = 0;
+  Nanos duration = 0;
+
+  double per_second() const { return bytes * kSecond / static_cast<double>(duration); }
+};
+
+// The levels are cut in three parts. It is growth if each part gains at a fair share of the whole's
+// rate. Nothing if there are fewer than four.
+std::optional<Growth> SteadyGrowth(std::span<const Level> levels);
+
+std::string FormatRate(double bytes_per_second);  // "1.50 MiB/s"
+
+}  // namespace torchtrace

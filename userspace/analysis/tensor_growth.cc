@@ -1,0 +1,148 @@
+#include "analysis/tensor_growth.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/describe.h"
+
+namespace torchtrace {
+namespace {
+
+constexpr size_t kWindows = 7;
+// Less is a list of losses, which no job dies of.
+constexpr double kLeastGrowth = 256 << 10;
+
+constexpr std::string_view kSharedAdvice =
+    "Each tensor that comes from a DataLoader worker holds shared memory and a descriptor for as "
+    "long as it is kept. Keep batch.clone(), or only what you need of it.";
+constexpr std::string_view kViewAdvice =
+    "A slice keeps its whole storage alive. Keep slice.clone() instead.";
+constexpr std::string_view kAdvice =
+    "Look for a list, dict or cache that keeps what this line makes. Keep .item() or a small "
+    ".detach().clone() instead, or bound the container. A tensor that has a grad_fn also keeps the "
+    "tensors that its graph saved.";
+
+}  // namespace
+
+TensorGrowth::TensorGrowth(std::span<const Moment> moments, const StepList& steps) : steps_(steps) {
+  const auto is_birth = [](const Moment& moment) { return moment.change > 0; };
+  const auto first = std::find_if(moments.begin(), moments.end(), is_birth);
+  if (first == moments.end()) return;
+  const Nanos begin = first->time;
+  const Nanos end = std::find_if(moments.rbegin(), moments.rend(), is_birth)->time;
+  goes_by_steps_ = !steps.empty() && TimeInSteps(steps, begin, end) > (end - begin) / 2;
+  const size_t windows = goes_by_steps_ ? std::min(kWindows, steps.size()) : kWindows;
+  const auto edge = [&](size_t window) {
+    if (!goes_by_steps_)
+      return begin + (end - begin) / Nanos{kWindows} * static_cast<Nanos>(window);
+    return window == windows ? std::min(end, steps.back().end)
+                             : steps[steps.size() * window / windows].begin;
+  };
+  for (size_t window = 0; window < windows; ++window) {
+    const Moment* lowest = nullptr;
+    for (const Moment& moment : moments) {
+      const bool counts =
+          moment.exact && moment.time >= edge(window) && moment.time < edge(window + 1);
+      if (counts && (lowest == nullptr || moment.bytes < lowest->bytes)) lowest = &moment;
+    }
+    if (lowest != nullptr) floors_.push_back(*lowest);
+  }
+}
+
+void TensorGrowth::Add(const TensorLife& life) {
+  const auto is_alive = [&](const Moment& floor) {
+    return life.born <= floor.tick && floor.tick < life.died;
+  };
+  if (std::none_of(floors_.begin(), floors_.end(), is_alive)) return;
+  const Place place = life.birthplace.value_or(Place{});
+  // With no whole steps to go by, one long pass through a model would look like a leak.
+  if (!goes_by_steps_ && (place.phase == Phase::kForward || place.phase == Phase::kBackward))
+    return;
+  Pile& pile = piles_[{life.origin == Origin::kShared, place.context}];
+  pile.bytes.resize(floors_.size());
+  for (size_t i = 0; i < floors_.size(); ++i)
+    pile.bytes[i] += is_alive(floors_[i]) ? life.bytes : 0;
+  pile.added_storages += (is_alive(floors_.back()) ? 1 : 0) - (is_alive(floors_.front()) ? 1 : 0);
+  if (life.facts && life.facts->viewed_bytes > 0) {
+    pile.bytes_behind_views += life.bytes;
+    pile.viewed_bytes += std::min(life.facts->viewed_bytes, life.bytes);
+  }
+}
+
+void TensorGrowth::Pile::Merge(const Pile& other) {
+  bytes.resize(other.bytes.size());
+  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] += other.bytes[i];
+  added_storages += other.added_storages;
+  bytes_behind_views += other.bytes_behind_views;
+  viewed_bytes += other.viewed_bytes;
+}
+
+std::optional<Growth> TensorGrowth::GrowthOf(const Pile& pile) const {
+  std::vector<Level> levels;
+  levels.reserve(pile.bytes.size());
+  for (size_t i = 0; i < pile.bytes.size(); ++i)
+    levels.push_back({floors_[i].time, static_cast<double>(pile.bytes[i])});
+  return SteadyGrowth(levels);
+}
+
+std::vector<Finding> TensorGrowth::Findings(uint32_t pid, const Definitions& definitions) const {
+  std::vector<Finding> findings;
+  for (const bool is_shared : {true, false}) AddFinding(pid, is_shared, definitions, findings);
+  return findings;
+}
+
+void TensorGrowth::AddFinding(uint32_t pid, bool is_shared, const Definitions& definitions,
+                              std::vector<Finding>& findings) const {
+  constexpr size_t kListedLines = 5;
+  Pile all;
+  std::map<std::string, Pile> by_line;
+  for (const auto& [key, pile] : piles_) {
+    if (key.first != is_shared) continue;
+    all.Merge(pile);
+    by_line[UserLocation(definitions, key.second)].Merge(pile);
+  }
+  // The total decides: a full cache gains from one line what it loses of older tensors.
+  const std::optional<Growth> growth = GrowthOf(all);
+  if (!growth || growth->bytes < kLeastGrowth) return;
+  std::multimap<double, std::string, std::greater<>> lines;
+  for (const auto& [line, pile] : by_line) {
+    if (const std::optional<Growth> own = GrowthOf(pile)) lines.emplace(own->per_second(), line);
+  }
+  if (lines.empty()) return;
+
+  Finding& finding = findings.emplace_back(Finding{
+      .kind = is_shared ? "shared_memory" : "tensor_growth",
+      .pid = pid,
+      .bytes_per_second = growth->per_second(),
+      .location = lines.begin()->second,
+      .summary = fmt::format("Tensors {}pile up at {}", is_shared ? "in shared memory " : "",
+                             FormatRate(growth->per_second())),
+      .advice = std::string(is_shared ? kSharedAdvice : kAdvice)});
+  if (goes_by_steps_) {
+    const double seconds_per_step = static_cast<double>(steps_.back().end - steps_.front().begin) /
+                                    static_cast<double>(steps_.size() * kSecond);
+    finding.summary +=
+        fmt::format(", or {} a step",
+                    FormatBytes(static_cast<uint64_t>(growth->per_second() * seconds_per_step)));
+  }
+  finding.evidence.push_back(fmt::format(
+      "The least that was alive rose from {} to {} in {}", FormatBytes(all.bytes.front()),
+      FormatBytes(all.bytes.back()), FormatDuration(floors_.back().time - floors_.front().time)));
+  for (const auto& [rate, line] : lines) {
+    if (finding.evidence.size() > kListedLines) break;
+    finding.evidence.push_back(fmt::format(
+        "{} ({} more) made at {}", FormatRate(rate),
+        FormatCount(static_cast<uint64_t>(std::max<int64_t>(by_line[line].added_storages, 0))),
+        line.empty() ? "an unknown line" : line));
+  }
+  const Pile& top = by_line[finding.location];
+  if (top.bytes_behind_views > top.bytes.back() / 4) {
+    finding.summary += fmt::format(". Small views keep them alive, and show only {} of them",
+                                   FormatPercent(static_cast<double>(top.viewed_bytes),
+                                                 static_cast<double>(top.bytes_behind_views)));
+    finding.advice = kViewAdvice;
+  }
+}
+
+}  // namespace torchtrace

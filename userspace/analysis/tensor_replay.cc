@@ -1,0 +1,210 @@
+#include "analysis/tensor_replay.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace torchtrace {
+namespace {
+
+// No machine has more in one storage, and sums of as many as may be alive cannot overflow.
+constexpr uint64_t kMaxStorageBytes = uint64_t{1} << 41;
+constexpr size_t kMaxLiveStorages = 4'000'000;
+
+}  // namespace
+
+void TensorReplay::Consume(const Record& record) {
+  const auto end_all = [&](Nanos time) {
+    while (!processes_.empty()) EndProcess(processes_.begin()->first, time);
+  };
+  // What ends a process must see its open ops.
+  if (const auto* end = std::get_if<ProcessEnd>(&record)) EndProcess(end->process, end->time);
+  ops_.Consume(record);
+  std::visit(
+      Overloaded{
+          [&](const OpEnter& enter) { On(enter); },
+          [&](const NodeMade& made) { On(made); },
+          [&](const Storage& storage) { On(storage); },
+          [&](const TensorAlloc& made) {
+            On(Storage{made.time, made.thread, made.address, made.bytes, made.context, true});
+          },
+          [&](const TensorFree& free) { OnDeath(free.time, free.thread, free.address); },
+          [&](const StorageGone& gone) { OnDeath(gone.time, gone.thread, gone.address); },
+          [&](const Inputs& inputs) {
+            for (const Argument& argument : inputs.arguments) {
+              if (argument.kind == ArgumentKind::kTensor) used_sizes_.insert(BytesOf(argument));
+            }
+          },
+          [&](const ProcessStart& start) { processes_.try_emplace(start.process, Process{start}); },
+          [&](const SourceChange& change) {
+            Process* process = Find(change.process);
+            if (process == nullptr || change.source != Source::kTensorAllocations) return;
+            process->sees_allocations = change.on;
+            if (!change.on) EndAll(*process, change.time);
+          },
+          [&](const Census& census) {
+            Process* process = Find(census.process);
+            if (process == nullptr) return;
+            process->is_counted = process->live.size() == census.storages;
+            Report(*process, {.time = census.time});
+          },
+          [&](const Loss& loss) {
+            for (auto& [id, process] : processes_) EndAll(process, loss.time - loss.duration);
+          },
+          [&](const ThreadEnd& end) {
+            if (Process* process = Find(end.thread.process)) process->threads.erase(end.thread.tid);
+          },
+          [&](const FileGap& gap) { end_all(gap.time); },
+          [&](const CaptureEnd& end) { end_all(end.time); },
+          [](const auto&) {},
+      },
+      record);
+}
+
+TensorReplay::Process* TensorReplay::Find(ProcessId id) {
+  const auto found = processes_.find(id);
+  return found != processes_.end() ? &found->second : nullptr;
+}
+
+void TensorReplay::On(const OpEnter& enter) {
+  Process* process = Find(enter.thread.process);
+  if (process == nullptr) return;
+  const Place place = ops_.PlaceOf(enter.thread);
+  if (place.phase != Phase::kBackward) process->last_outside_backward = tick_;
+  Thread& thread = process->threads[enter.thread.tid];
+  if (place.op == 0 || std::exchange(thread.op, place.op) == place.op) return;
+  thread.born_in_op.clear();
+  thread.op_computes =
+      place.phase == Phase::kPlain
+          ? process->flow.Computes(ops_.definitions().Get(enter.inputs), thread.op_computes)
+          : place.phase == Phase::kForward || place.phase == Phase::kBackward;
+}
+
+void TensorReplay::On(const NodeMade& made) {
+  Process* process = Find(made.thread.process);
+  if (process == nullptr) return;
+  Thread& thread = process->threads[made.thread.tid];
+  thread.op_computes = true;
+  for (const uint64_t address : thread.born_in_op) {
+    const auto life = process->live.find(address);
+    if (life != process->live.end()) MarkComputed(*process, life->second);
+  }
+  thread.born_in_op.clear();
+}
+
+void TensorReplay::MarkComputed(Process& process, TensorLife& life) {
+  process.flow.Remove(life.bytes, std::exchange(life.is_computed, true));
+  process.flow.Add(life.bytes, true);
+}
+
+void TensorReplay::On(const Storage& storage) {
+  Process* process = Find(storage.thread.process);
+  if (process == nullptr) return;
+  auto known = process->live.find(storage.address);
+  if (known == process->live.end() || storage.is_new || known->second.bytes != storage.bytes) {
+    if (known != process->live.end())
+      End(*process, std::move(process->live.extract(known).mapped()), storage.time, std::nullopt);
+    Add(*process, storage);
+    known = process->live.find(storage.address);
+  }
+  if (known == process->live.end() || storage.facts == TensorFacts{}) return;
+  TensorLife& life = known->second;
+  TensorFacts facts = storage.facts;
+  // What a model has let go of is still what it was.
+  if (life.facts && facts.category == Category::kUnknown) {
+    facts.category = life.facts->category;
+    facts.name = life.facts->name;
+    facts.module = life.facts->module;
+  }
+  if (facts.category != Category::kUnknown && facts.category != Category::kInput)
+    MarkComputed(*process, life);
+  if (!life.facts || *life.facts != facts) life.facts = std::make_shared<TensorFacts>(facts);
+}
+
+void TensorReplay::Add(Process& process, const Storage& storage) {
+  constexpr size_t kMaxBornInOp = 4096;
+  if (storage.bytes > kMaxStorageBytes || process.live.size() >= kMaxLiveStorages) {
+    process.is_counted = false;
+    return;
+  }
+  TensorLife life{.address = storage.address,
+                  .bytes = storage.bytes,
+                  .origin = storage.origin,
+                  .born = tick_ + 1,
+                  .born_at = storage.time};
+  if (storage.is_new) {
+    const Place place = ops_.PlaceOf(storage.thread, storage.context);
+    Thread& thread = process.threads[storage.thread.tid];
+    life.birthplace = place;
+    life.is_computed = place.op != 0 ? thread.op_computes : place.phase == Phase::kForward;
+    if (place.op != 0 && !life.is_computed && thread.born_in_op.size() < kMaxBornInOp)
+      thread.born_in_op.push_back(storage.address);
+  }
+  process.bytes += life.bytes;
+  process.flow.Add(life.bytes, life.is_computed);
+  process.live.emplace(storage.address, std::move(life));
+  if (!storage.is_new) return;
+  Report(process, {.time = storage.time,
+                   .tid = storage.thread.tid,
+                   .address = storage.address,
+                   .change = static_cast<int64_t>(storage.bytes)});
+}
+
+void TensorReplay::OnDeath(Nanos time, ThreadId thread, uint64_t address) {
+  Process* process = Find(thread.process);
+  if (process == nullptr) return;
+  auto life = process->live.extract(address);
+  if (!life) return;
+  const auto change = -static_cast<int64_t>(life.mapped().bytes);
+  life.mapped().was_freed = true;
+  End(*process, std::move(life.mapped()), time, ops_.PlaceOf(thread));
+  // A census reports its own changes as one.
+  if (thread.tid != 0)
+    Report(*process, {.time = time, .tid = thread.tid, .address = address, .change = change});
+}
+
+void TensorReplay::End(Process& process, TensorLife life, Nanos time,
+                       const std::optional<Place>& place) {
+  process.bytes -= life.bytes;
+  process.flow.Remove(life.bytes, life.is_computed);
+  Death death{.place = place,
+              .size_was_used = !life.birthplace && used_sizes_.contains(life.bytes)};
+  if (life.birthplace && life.birthplace->phase == Phase::kOptimizer)
+    death.phase_is_over = !ops_.IsInStep(life.birthplace->optimizer_step);
+  if (life.birthplace && life.birthplace->phase == Phase::kBackward)
+    death.phase_is_over = process.last_outside_backward >= life.born;
+  life.died = tick_ + 1;
+  life.died_at = time;
+  life.category = Categorize(life, death);
+  observer_.OnLife(process.start, life);
+}
+
+void TensorReplay::EndAll(Process& process, Nanos time) {
+  // In order, so that a capture always gives the same output.
+  std::vector<TensorLife> lives;
+  lives.reserve(process.live.size());
+  for (auto& [address, life] : std::exchange(process.live, {})) lives.push_back(std::move(life));
+  std::sort(lives.begin(), lives.end(),
+            [](const TensorLife& a, const TensorLife& b) { return a.address < b.address; });
+  for (TensorLife& life : lives) End(process, std::move(life), time, std::nullopt);
+  process.is_counted = false;
+}
+
+void TensorReplay::EndProcess(ProcessId id, Nanos time) {
+  Process* process = Find(id);
+  if (process == nullptr) return;
+  if (process->sees_allocations || process->is_counted) Report(*process, {.time = time});
+  EndAll(*process, time);
+  processes_.erase(id);
+}
+
+void TensorReplay::Report(const Process& process, Moment moment) {
+  moment.tick = ++tick_;
+  moment.bytes = process.bytes;
+  moment.exact = process.is_counted && process.sees_allocations;
+  const StepList* steps = scope_.StepsOf(process.start.process);
+  if (steps != nullptr && StepAt(*steps, moment.time) == nullptr) return;
+  if (scope_.label.empty() || ops_.IsInCallOf(process.start.process, scope_.label))
+    observer_.OnMoment(process.start, moment);
+}
+
+}  // namespace torchtrace

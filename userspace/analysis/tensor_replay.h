@@ -1,0 +1,84 @@
+// Follows each process's live tensor storages through the records, across losses and gaps.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "analysis/scope.h"
+#include "analysis/tensor_flow.h"
+#include "analysis/tensor_life.h"
+
+namespace torchtrace {
+
+// A process's total just after a change.
+struct Moment {
+  Tick tick = 0;
+  Nanos time = 0;
+  uint64_t bytes = 0;
+  bool exact = false;  // Otherwise storages from before a gap are missing, until the next census.
+  // The change, if one storage made it.
+  uint32_t tid = 0;
+  uint64_t address = 0;
+  int64_t change = 0;
+};
+
+class TensorObserver {
+ public:
+  virtual ~TensorObserver() = default;
+  // Only those within the scope.
+  virtual void OnMoment(const ProcessStart& /*process*/, const Moment& /*moment*/) {}
+  // Each storage once, when it dies or is last seen: only then is its category known.
+  virtual void OnLife(const ProcessStart& /*process*/, const TensorLife& /*life*/) {}
+};
+
+class TensorReplay final : public RecordSink {
+ public:
+  // Both must outlive it.
+  TensorReplay(TensorObserver& observer, const Scope& scope) : observer_(observer), scope_(scope) {}
+
+  void Consume(const Record& record) override;
+
+  OpenOps& ops() { return ops_; }
+
+ private:
+  struct Thread {
+    uint64_t op = 0;                   // The latest outermost one.
+    std::vector<uint64_t> born_in_op;  // Addresses.
+    bool op_computes = false;
+  };
+  struct Process {
+    ProcessStart start;
+    absl::flat_hash_map<uint64_t, TensorLife> live;
+    absl::flat_hash_map<uint32_t, Thread> threads;
+    TensorFlow flow;
+    uint64_t bytes = 0;
+    bool is_counted = false;
+    bool sees_allocations = false;
+    Tick last_outside_backward = 0;  // When an op or a label was last entered there.
+  };
+
+  void On(const OpEnter& enter);
+  void On(const NodeMade& made);
+  void On(const Storage& storage);
+  void OnDeath(Nanos time, ThreadId thread, uint64_t address);
+  void Add(Process& process, const Storage& storage);
+  void End(Process& process, TensorLife life, Nanos time, const std::optional<Place>& place);
+  void EndAll(Process& process, Nanos time);
+  void EndProcess(ProcessId id, Nanos time);
+  void Report(const Process& process, Moment moment);
+  static void MarkComputed(Process& process, TensorLife& life);
+  // Null if it is unknown.
+  Process* Find(ProcessId id);
+
+  TensorObserver& observer_;
+  const Scope& scope_;
+  OpenOps ops_;
+  Tick tick_ = 0;
+  std::map<ProcessId, Process> processes_;
+  absl::flat_hash_set<uint64_t> used_sizes_;
+};
+
+}  // namespace torchtrace

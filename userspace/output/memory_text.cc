@@ -1,0 +1,130 @@
+#include "output/memory_text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "output/report_table.h"
+#include "output/report_view.h"
+#include "output/stacked_chart.h"
+#include "output/tensor_text.h"
+
+namespace torchtrace {
+namespace {
+
+std::string FormatFindings(const std::vector<Finding>& findings, size_t width) {
+  if (findings.empty()) return Wrap("Findings: none. Nothing grows steadily.", width);
+  std::string text;
+  const auto add = [&](const std::string& line) { text += Wrap(ToPrintable(line), width, "    "); };
+  for (const Finding& finding : findings) {
+    add(fmt::format("Finding ({}, PID {}): {}.", finding.kind, finding.pid, finding.summary));
+    if (!finding.location.empty()) add("Line: " + finding.location);
+    for (const std::string& evidence : finding.evidence) add("Evidence: " + evidence);
+    add("Try: " + finding.advice);
+  }
+  return text;
+}
+
+std::string FormatTimeline(const DeviceMemory& device, Nanos start, size_t width) {
+  // What lasts lies at the bottom.
+  constexpr std::array<std::pair<Category, char>, kCategoryCount> kLayers = {
+      {{Category::kParameter, 'P'},
+       {Category::kOptimizerState, 'O'},
+       {Category::kUnknown, '?'},
+       {Category::kInput, 'I'},
+       {Category::kGradient, 'G'},
+       {Category::kActivation, 'A'},
+       {Category::kAutogradDetail, 'D'},
+       {Category::kTemporary, 'T'}}};
+  std::vector<ChartLayer> layers;
+  layers.reserve(kLayers.size());
+  for (const auto& [category, letter] : kLayers)
+    layers.push_back({letter, Words(NameOf(category))});
+  std::vector<ChartPoint> points;
+  for (const TimelinePoint& point : device.timeline) {
+    ChartPoint& shown = points.emplace_back(ChartPoint{point.moment.time - start});
+    for (const auto& [category, letter] : kLayers) shown.bytes.push_back(point.bytes[category]);
+  }
+  return FormatStackedChart(layers, points, width);
+}
+
+std::string FormatShares(const char* heading, const char* rest, const std::vector<Share>& shares,
+                         uint64_t total, size_t rows, size_t width) {
+  if (shares.size() == 1 && shares[0].name.empty()) return "";
+  std::vector<GridColumn> columns = {
+      {heading, {}, true, 3}, {"Bytes", {}, false, 2}, {"Share", {}, false, 1}, {"Storages"}};
+  Share others;
+  const auto add = [&](const std::string& name, const Share& share) {
+    AddRow(columns, {name, FormatBytes(share.bytes),
+                     FormatPercent(static_cast<double>(share.bytes), static_cast<double>(total)),
+                     FormatCount(share.storages)});
+  };
+  for (size_t i = 0; i < shares.size(); ++i) {
+    if (i < rows) {
+      add(shares[i].name.empty() ? rest : ToPrintable(ShortLocation(shares[i].name)), shares[i]);
+    } else {
+      others = {"", others.bytes + shares[i].bytes, others.storages + shares[i].storages};
+    }
+  }
+  if (others.storages > 0) add(fmt::format("({} more)", FormatCount(shares.size() - rows)), others);
+  return LayOutGrid(std::move(columns), width).text;
+}
+
+std::string FormatLevel(const Moment& moment) {
+  return (moment.exact ? "" : "at least ") + FormatBytes(moment.bytes);
+}
+
+std::string FormatHeading(const DeviceMemory& device, Nanos start) {
+  const Moment& peak = device.peak().moment;
+  return fmt::format("Tensors of PID {} on {}: peak {}{} at {}; {} at the start, {} at the end",
+                     device.process.pid, NameOf(device.device),
+                     device.peak_is_lower_bound ? "at least " : "", FormatBytes(peak.bytes),
+                     FormatDuration(peak.time - start), FormatLevel(device.timeline.front().moment),
+                     FormatLevel(device.timeline.back().moment));
+}
+
+std::string FormatPeak(const MemoryReport& report, const DeviceMemory& device, size_t rows,
+                       size_t width) {
+  const uint64_t total = device.peak().moment.bytes;
+  if (total == 0) return "";
+  return "At the peak:\n" + FormatCategoryTable(device.peak().bytes, width) +
+         FormatShares("Module", "(in no module)", report.PeakByModule(device), total, rows, width) +
+         FormatShares("Made at", "(not seen being made)", report.PeakByLine(device), total, rows,
+                      width) +
+         FormatStorageTable(LargestAtPeak(report, device, rows), width);
+}
+
+}  // namespace
+
+std::string FormatMemoryText(const MemoryReport& report, size_t rows, size_t width) {
+  constexpr size_t kDevicesInFull = 2;
+  const Nanos start = report.coverage.end - report.coverage.duration;
+  std::string text = Wrap(FormatTitle(report.coverage), width);
+  text += FormatFindings(report.findings, width);
+  size_t shown = 0;
+  for (const DeviceMemory& device : report.devices) {
+    // Workers hold little, and there are many.
+    const bool in_full = rows == kUnlimited ||
+                         (shown < kDevicesInFull &&
+                          device.peak().moment.bytes >= report.devices[0].peak().moment.bytes / 10);
+    if (in_full || shown <= kDevicesInFull) text += '\n';
+    shown = in_full ? shown + 1 : kDevicesInFull + 1;
+    text += Wrap(FormatHeading(device, start), width);
+    if (in_full)
+      text += FormatTimeline(device, start, width) + FormatPeak(report, device, rows, width);
+  }
+  if (report.devices.empty()) text += Wrap("The capture has no record of tensor memory.", width);
+  if (std::any_of(report.devices.begin(), report.devices.end(),
+                  [](const DeviceMemory& device) { return device.peak_is_lower_bound; })) {
+    text += Wrap(
+        "\"At least\": for a part of the time older tensors were not counted, since events were "
+        "lost or the process had had no census yet.",
+        width);
+  }
+  for (const std::string& warning : report.coverage.warnings)
+    text += Wrap("Warning: " + ToPrintable(warning), width);
+  return text;
+}
+
+}  // namespace torchtrace
