@@ -73,6 +73,7 @@ void TensorReplay::On(const OpEnter& enter) {
   Thread& thread = process->threads[enter.thread.tid];
   if (place.op == 0 || std::exchange(thread.op, place.op) == place.op) return;
   thread.born_in_op.clear();
+  thread.op_phase = place.phase;
   thread.op_computes =
       place.phase == Phase::kPlain
           ? process->flow.Computes(ops_.definitions().Get(enter.inputs), thread.op_computes)
@@ -156,7 +157,12 @@ void TensorReplay::OnDeath(Nanos time, ThreadId thread, uint64_t address) {
   if (!life) return;
   const auto change = -static_cast<int64_t>(life.mapped().bytes);
   life.mapped().was_freed = true;
-  End(*process, std::move(life.mapped()), time, ops_.PlaceOf(thread));
+  Place place = ops_.PlaceOf(thread);
+  // One that was too short-lived for a census belongs to the work around it. A free between ops has
+  // no stack, so the op before tells what that is.
+  if (!life.mapped().birthplace && !life.mapped().facts && place.phase == Phase::kPlain)
+    place.phase = process->threads[thread.tid].op_phase;
+  End(*process, std::move(life.mapped()), time, place);
   // A census reports its own changes as one.
   if (thread.tid != 0)
     Report(*process, {.time = time, .tid = thread.tid, .address = address, .change = change});
@@ -167,7 +173,7 @@ void TensorReplay::End(Process& process, TensorLife life, Nanos time,
   process.bytes -= life.bytes;
   process.flow.Remove(life.bytes, life.is_computed);
   Death death{.place = place,
-              .size_was_used = !life.birthplace && used_sizes_.contains(life.bytes)};
+              .size_was_used = !life.birthplace && life.facts && used_sizes_.contains(life.bytes)};
   if (life.birthplace && life.birthplace->phase == Phase::kOptimizer)
     death.phase_is_over = !ops_.IsInStep(life.birthplace->optimizer_step);
   if (life.birthplace && life.birthplace->phase == Phase::kBackward)

@@ -48,6 +48,7 @@ class TensorReplay final : public RecordSink {
     uint64_t op = 0;                   // The latest outermost one.
     std::vector<uint64_t> born_in_op;  // Addresses.
     bool op_computes = false;
+    Phase op_phase = Phase::kPlain;
   };
   struct Process {
     ProcessStart start;

@@ -134,7 +134,7 @@ bool StorageLedger::Adopt(const Occasion& at, const FoundStorage& storage, const
     if (is_allocated) return block->first == range.start;
   }
   RetireAll(at, range);
-  Put(storage.address, {storage.bytes, storage.origin == Origin::kAllocator ? 0 : storage.handle,
+  Put(storage.address, {storage.bytes, storage.origin == Origin::kExternal ? storage.handle : 0,
                         storage.origin, true});
   return true;
 }

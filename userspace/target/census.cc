@@ -42,13 +42,17 @@ absl::StatusOr<AutogradOffsets> ReadAutogradOffsets(AddressSpace& space, const F
   return *offsets;
 }
 
-// Returns how many were dropped.
-size_t DropChanged(const ProcessMemory& memory, std::vector<StorageObject>& storages) {
-  std::string buffer;
-  return std::erase_if(storages, [&](const StorageObject& storage) {
-    const std::string_view bytes = memory.Read(storage.address, kStorageObjectBytes, buffer);
-    return DecodeStorage(storage.address, bytes) != storage;
-  });
+bool HasChanged(const ProcessMemory& memory, const StorageObject& storage) {
+  return DecodeStorage(storage.address, memory.Read(storage.address, kStorageObjectBytes)) !=
+         storage;
+}
+
+// Those that are as they were when found were all alive when the search ended.
+std::vector<StorageObject> Unchanged(const ProcessMemory& memory,
+                                     std::vector<StorageObject> storages) {
+  std::erase_if(storages,
+                [&](const StorageObject& storage) { return HasChanged(memory, storage); });
+  return storages;
 }
 
 bool IsSound(const AddressSpace& space, const StorageObject& storage) {
@@ -65,15 +69,21 @@ bool IsMapped(const AddressSpace& space, const StorageObject& storage) {
                                       space.MappingAt(storage.range().end - 1) != nullptr);
 }
 
-// A layout that is not the expected one shows as many objects that make no sense.
-absl::Status CheckObjects(const AddressSpace& space, const std::vector<StorageObject>& storages) {
-  const auto unsound = static_cast<size_t>(
-      std::count_if(storages.begin(), storages.end(), [&](const StorageObject& storage) {
-        return !IsSound(space, storage) ||
-               (storage.data != 0 && storage.bytes != 0 && !IsMapped(space, storage));
-      }));
-  if (unsound <= std::max<size_t>(2, storages.size() / 20)) return absl::OkStatus();
-  return UnknownLayout(fmt::format("{} of {} storages make no sense", unsound, storages.size()));
+// A layout that is not the expected one shows as many objects that make no sense. A few are only
+// chance likenesses, and are dropped.
+absl::Status DropUnsound(const AddressSpace& space, std::vector<StorageObject>& storages) {
+  const size_t count = storages.size();
+  size_t unsound = 0;
+  std::erase_if(storages, [&](const StorageObject& storage) {
+    const bool is_empty = storage.data == 0 || storage.bytes == 0;
+    // One that has been freed since is no longer mapped.
+    const bool is_sound = IsSound(space, storage) && (is_empty || IsMapped(space, storage) ||
+                                                      HasChanged(space.memory(), storage));
+    unsound += is_sound ? 0 : 1;
+    return is_empty || !is_sound;
+  });
+  if (unsound <= std::max<size_t>(2, count / 20)) return absl::OkStatus();
+  return UnknownLayout(fmt::format("{} of {} storages make no sense", unsound, count));
 }
 
 Origin OriginOf(const AddressSpace& space, const StorageObject& storage) {
@@ -157,24 +167,17 @@ absl::StatusOr<TensorCensus> TakeCensus(AddressSpace& space, const TargetInfo& t
   if (objects) members = ReadModelMembers(*objects, found.modules, found.optimizers);
 
   TensorCensus census;
-  std::vector<StorageObject> storages = found.storages;
-  census.changing = DropChanged(memory, storages) > 0;
-  if (census.changing) finder.ScanAgain();
+  std::vector<StorageObject> storages = Unchanged(memory, found.storages);
+  census.changing = storages.size() != found.storages.size();
+  if (census.changing) {
+    finder.ScanAgain();
+    storages = Unchanged(memory, found.storages);
+  }
   const TensorRoles roles(memory, target, autograd, python_classes, found, members);
-  // Before the last check, so that what passes it was mapped when this was read.
   space.Refresh();
-  if (census.changing) storages = found.storages;
-  const auto is_unmapped = [&](const StorageObject& storage) { return !IsMapped(space, storage); };
-  if (census.changing || std::any_of(storages.begin(), storages.end(), is_unmapped))
-    census.changing |= DropChanged(memory, storages) > 0;
+  TT_RETURN_IF_ERROR(DropUnsound(space, storages));
   if (memory.Word(target.layout.undefined_tensor.value_or(0)) == 0)
     return Problem(absl::StatusCode::kNotFound, "it exited while it was read");
-  TT_RETURN_IF_ERROR(CheckObjects(space, storages));
-
-  std::erase_if(storages, [&](const StorageObject& storage) {
-    return storage.data == 0 || storage.bytes == 0 || !IsSound(space, storage) ||
-           is_unmapped(storage);
-  });
   census.storages = MergeStorages(space, found, std::move(storages), roles);
   return census;
 }

@@ -77,6 +77,7 @@ void ObjectFinder::ScanAgain() {
     if (storage.device.is_cpu()) data.Add({first_page, end - end % kPageBytes});
   }
   found_.sparse_tensors.clear();
+  for (const uint64_t node : std::exchange(found_.backward_nodes, {})) add_around(node);
   std::vector<Range> ranges;
   for (const Range range : nearby.List()) {
     for (const Range part : data.Outside(range)) {
@@ -132,9 +133,11 @@ void ObjectFinder::AddCppObject(CppClass kind, uint64_t address, std::string_vie
     if (!tensor) return;
     found_.tensors.push_back(*tensor);
     if (kind == CppClass::kSparseTensor) found_.sparse_tensors.push_back(address);
-  } else if (scan != nullptr && kind != CppClass::kOther) {
-    Keep(kind == CppClass::kBackwardNode ? found_.backward_nodes : found_.optimizer_states,
-         address);
+  } else if (kind == CppClass::kBackwardNode) {
+    if (IsLiveNode(space_.memory(), address, at_least(kNodeHeadBytes)))
+      Keep(found_.backward_nodes, address);
+  } else if (scan != nullptr && kind == CppClass::kOptimizerState) {
+    Keep(found_.optimizer_states, address);
   }
 }
 

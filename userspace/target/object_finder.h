@@ -32,7 +32,7 @@ class ObjectFinder {
 
   // False if it was stopped, or there were too many objects to keep.
   bool ScanHeap(HeapScan::StopCondition should_stop);
-  // Finds the storages and tensors afresh, near where they were. That is quick, so in a running job
+  // Finds the storages, tensors and nodes afresh, near where they were. That is quick, so in a running job
   // the result is much closer to one moment's.
   void ScanAgain();
 

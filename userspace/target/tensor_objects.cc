@@ -1,7 +1,5 @@
 #include "target/tensor_objects.h"
 
-#include "target/memory.h"
-
 namespace torchtrace {
 namespace {
 
@@ -18,6 +16,12 @@ bool IsAlive(std::string_view object) {
 }
 
 }  // namespace
+
+// Older versions count a node's references in a shared_ptr, which it has a weak copy of.
+bool IsLiveNode(const ProcessMemory& memory, uint64_t address, std::string_view bytes) {
+  if (ValueAt(bytes, kWordBytes) != address) return IsAlive(bytes);
+  return IsAlive(memory.Read(ValueAt(bytes, 2 * kWordBytes), 2 * kWordBytes));
+}
 
 std::optional<StorageObject> DecodeStorage(uint64_t address, std::string_view bytes) {
   if (bytes.size() < kStorageObjectBytes || !IsAlive(bytes)) return std::nullopt;

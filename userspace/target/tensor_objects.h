@@ -1,4 +1,4 @@
-// Decodes the bytes of c10's StorageImpl and TensorImpl.
+// Decodes the bytes of libtorch's StorageImpl, TensorImpl and Node.
 #pragma once
 
 #include <array>
@@ -9,6 +9,7 @@
 
 #include "base/ranges.h"
 #include "capture/tensor.h"
+#include "target/memory.h"
 
 namespace torchtrace {
 
@@ -44,6 +45,11 @@ struct TensorObject {
   bool holds_python_object = false;
   bool owns_python_object = false;
 };
+
+inline constexpr size_t kNodeHeadBytes = 24;
+
+// A freed node keeps its vtable until its place is used again.
+bool IsLiveNode(const ProcessMemory& memory, uint64_t address, std::string_view bytes);
 
 // Nothing if the object is being made or destroyed, or is long gone.
 std::optional<StorageObject> DecodeStorage(uint64_t address, std::string_view bytes);

@@ -124,7 +124,7 @@ void TensorRoles::ReadHolders(std::span<const uint64_t> holders, size_t size, Ca
     for (size_t at = 0; at + kWordBytes <= words.size(); at += kWordBytes) {
       const auto tensor = by_address_.find(ValueAt(words, at));
       if (tensor != by_address_.end() && roles_[tensor->second].category == Category::kUnknown)
-        Assign(tensor->first, {category});
+        Assign(tensor->first, {category, nullptr, category == Category::kActivation});
     }
   };
   for (const uint64_t holder : holders.first(std::min(holders.size(), kMaxHolders))) {
@@ -200,6 +200,15 @@ TensorFacts TensorRoles::Describe(std::span<const uint32_t> tensors, uint64_t by
       tensors.begin(), tensors.end(), [&](uint32_t a, uint32_t b) { return merit(a) < merit(b); });
   const Role& role = roles_[best];
   TensorFacts facts{.category = role.category};
+  const auto is_plain_data = [&](uint32_t index) { return IsHeldByPython(found_.tensors[index]); };
+  const auto has_history = [&](uint32_t index) {
+    return roles_[index].category == Category::kActivation && !roles_[index].is_saved;
+  };
+  // The graph saves the model's inputs too.
+  if (role.is_saved && std::none_of(tensors.begin(), tensors.end(), has_history) &&
+      std::any_of(tensors.begin(), tensors.end(), is_plain_data)) {
+    facts.category = Category::kInput;
+  }
   if (role.member != nullptr && !role.member->name.empty()) {
     facts.name = role.member->name + (role.category == Category::kGradient ? ".grad" : "");
     facts.module = role.member->module;

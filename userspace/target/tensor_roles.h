@@ -30,6 +30,7 @@ class TensorRoles {
   struct Role {
     Category category = Category::kUnknown;
     const ModelMember* member = nullptr;  // For a gradient, that of the tensor that has it.
+    bool is_saved = false;                // Only its holder tells of it.
   };
 
   void ReadAutogradState(AutogradOffsets offsets);

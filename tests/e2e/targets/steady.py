@@ -16,6 +16,8 @@ from remote import serve
 from workloads import Residual, convolution, transformer
 
 torch.set_num_threads(1)
+# On the fused path torch.profiler takes the weights of the submodules for inputs.
+torch.backends.mha.set_fastpath_enabled(False)
 job = {}
 
 
@@ -74,20 +76,20 @@ def profiler_peak():
     with profile(record_shapes=True, profile_memory=True, with_stack=True) as profiler:
         job["step"]()
     memory = profiler._memory_profile()
-    live, peak = {}, {}
+    live, peak = collections.Counter(), collections.Counter()
+
+    def category(key, version):
+        found = memory._categories.get(key, version) if hasattr(key, "id") else None
+        return found.name.lower() if found else "unknown"
+
     for _, action, (key, version), size in memory.timeline:
-        if action == Action.DESTROY:
-            live.pop(key, None)
-            continue
-        version += action == Action.INCREMENT_VERSION
-        category = memory._categories.get(key, version) if hasattr(key, "id") else None
-        live[key] = (category.name.lower() if category else "unknown", size)
-        if sum(size for _, size in live.values()) > sum(size for _, size in peak.values()):
-            peak = dict(live)
-    sizes = collections.Counter()
-    for category, size in peak.values():
-        sizes[category] += size
-    return sizes
+        leaves = action in (Action.DESTROY, Action.INCREMENT_VERSION)
+        live[category(key, version)] += -size if leaves else size
+        if action == Action.INCREMENT_VERSION:
+            live[category(key, version + 1)] += size
+        if live.total() > peak.total():
+            peak = live.copy()
+    return peak
 
 
 serve(globals())
