@@ -55,6 +55,17 @@ static __always_inline __u32 VisibleId(struct task_struct* task) {
   return 0;
 }
 
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(max_entries, 32768);
+  __type(key, __u32);
+  __type(value, struct FollowedProcess);
+} followed SEC(".maps");
+
+static __always_inline __u32 VisiblePid(struct task_struct* task) {
+  return VisibleId(BPF_CORE_READ(task, group_leader));
+}
+
 static __always_inline __u32 CurrentTid(void) {
   return tracer_pid_namespace == 0 ? (__u32)bpf_get_current_pid_tgid() : VisibleId(CurrentTask());
 }

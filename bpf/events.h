@@ -23,6 +23,17 @@ enum EventKind {
   kEventNodeMade,   // `address` is a backward node's, and `bytes` its fingerprint.
   kEventPythonStack,
   kEventPythonCode,
+  kEventNativeStack,
+  // Each of these is a SiteEvent, which may be cut after `memory`.
+  kEventPageFault,  // `detail` says whether the page is being copied on a write.
+  kEventRegionMapped,
+  kEventRegionUnmapped,
+  kEventPagesDropped,
+  kEventHeapEnd,    // brk has moved it to `address`.
+  kEventHeapAlloc,  // `detail` is not 0 if it is sampled.
+  kEventHeapResize,
+  kEventHeapFree,
+  kEventRegionMoved,  // A RemapEvent.
 };
 
 struct EventHeader {
@@ -103,12 +114,39 @@ struct StorageEvent {
   __u64 handle;  // What the deleter will be called with.
 };
 
+struct SiteEvent {
+  struct MemoryEvent memory;
+  __u64 detail;
+  __u64 native_stack;  // The key of a NativeStackEvent, or 0.
+};
+
+struct RemapEvent {
+  struct MemoryEvent memory;
+  __u64 new_address;
+  __u64 new_bytes;
+};
+
+// A malloc of this size always gets a stack, and smaller ones in proportion.
+enum { kHeapSampleBytes = 64 << 10 };
+
+enum { kUnwindRegisters = 17, kStackPages = 9, kStackPageBytes = 4096 };
+
+struct NativeStackEvent {
+  struct EventHeader header;
+  __u64 key;
+  __u64 registers[kUnwindRegisters];
+  __u64 address;  // Of the first page.
+  __u64 page_count;
+  __u8 pages[kStackPages][kStackPageBytes];
+};
+
 // Lifecycle events have a ring of their own, so that a flood of ops cannot crowd them out.
 enum LifecycleKind {
   kLifecycleFork,
   kLifecycleVfork,  // The child shares its parent's memory until it calls exec.
   kLifecycleExec,
   kLifecycleExit,
+  kLifecycleOutOfMemory,  // An exit too.
   kLifecycleLibraryLoad,
   kLifecycleWakeUp,  // There are objects to read that may not live long.
 };

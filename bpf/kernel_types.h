@@ -25,11 +25,12 @@ typedef struct {
   int counter;
 } atomic_t;
 
+struct mm_struct;
+
 struct signal_struct {
   atomic_t live;
+  struct mm_struct* oom_mm;  // Set in a victim of the out-of-memory killer.
 };
-
-struct mm_struct;
 
 struct thread_struct {
   unsigned long fsbase;

@@ -74,6 +74,7 @@ static __always_inline int EmitLeaving(struct pt_regs* regs, __u32 kind) {
   struct CallEvent event = {MakeHeader(kind, cookie >> 32), STACK_POINTER(regs), (__u32)cookie};
   Emit(&event, sizeof(event));
   struct ThreadState* thread = CurrentThread(0);
+  if (thread && kind == kEventCatch) thread->heap_call.stack_pointer = 0;  // operator new threw.
   if (thread && thread->depth > 0) thread->depth = kind == kEventCatch ? 0 : thread->depth - 1;
   return 0;
 }

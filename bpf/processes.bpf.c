@@ -1,17 +1,6 @@
 // Follows the job's processes through fork, exec, library loads and exit.
 #include "bpf/common.h"
 
-struct {
-  __uint(type, BPF_MAP_TYPE_HASH);
-  __uint(max_entries, 32768);
-  __type(key, __u32);
-  __type(value, struct FollowedProcess);
-} followed SEC(".maps");
-
-static __always_inline __u32 VisiblePid(struct task_struct* task) {
-  return VisibleId(BPF_CORE_READ(task, group_leader));
-}
-
 SEC("raw_tracepoint/sched_process_fork")
 int OnFork(struct bpf_raw_tracepoint_args* context) {
   struct task_struct* parent = (struct task_struct*)context->args[0];
@@ -45,7 +34,9 @@ int OnExit(struct bpf_raw_tracepoint_args* context) {
   if (!process) return 0;
   if (BPF_CORE_READ(task, signal, live.counter) == 0) {
     // Threads that exit together may each see 0, but only one can delete.
-    if (bpf_map_delete_elem(&followed, &pid) == 0) EmitLifecycle(kLifecycleExit, pid, 0);
+    if (bpf_map_delete_elem(&followed, &pid) != 0) return 0;
+    EmitLifecycle(BPF_CORE_READ(task, signal, oom_mm) ? kLifecycleOutOfMemory : kLifecycleExit, pid,
+                  0);
   } else if (process->process != 0) {
     struct EventHeader event = MakeHeader(kEventThreadExit, process->process);
     Emit(&event, sizeof(event));

@@ -17,6 +17,20 @@ struct EntryRegisters {
 #define ARGUMENT_3(regs) ((regs)->dx)
 #define RETURN_VALUE(regs) ((regs)->ax)
 #define STACK_POINTER(regs) ((regs)->sp)
+#define INSTRUCTION_POINTER(regs) ((regs)->ip)
+
+// A system call's first three arguments are where a function's are.
+#define SYSTEM_CALL_ARGUMENT_4(regs) ((regs)->r10)
+#define SYSTEM_CALL_PREFIX "__x64_sys_"
+
+// In the order of their DWARF numbers.
+static __always_inline void SaveForUnwinding(__u64* saved, const struct pt_regs* regs) {
+  saved[0] = regs->ax, saved[1] = regs->dx, saved[2] = regs->cx, saved[3] = regs->bx;
+  saved[4] = regs->si, saved[5] = regs->di, saved[6] = regs->bp, saved[7] = regs->sp;
+  saved[8] = regs->r8, saved[9] = regs->r9, saved[10] = regs->r10, saved[11] = regs->r11;
+  saved[12] = regs->r12, saved[13] = regs->r13, saved[14] = regs->r14, saved[15] = regs->r15;
+  saved[16] = regs->ip;
+}
 
 // What pthread_self() gives the current thread, in glibc and musl alike.
 #define THREAD_POINTER(task) BPF_CORE_READ(task, thread.fsbase)

@@ -31,6 +31,17 @@ enum BirthSite {
   kBirthRequiresGrad,
 };
 
+// The payload of a probe on the entry of a function that allocates.
+enum HeapSite {
+  kHeapMalloc,
+  kHeapCalloc,
+  kHeapRealloc,
+  kHeapReallocArray,
+  kHeapAligned,
+  kHeapPosixMemalign,
+};
+enum { kHeapReturnsAreProbed = 256 };  // Added to it, where no uretprobe is used.
+
 enum ArgumentType {
   kArgumentTensor,
   kArgumentOptionalTensor,     // std::optional, whose flag follows the value.

@@ -8,6 +8,13 @@
 
 enum { kWindowBytes = 2048 };
 
+struct HeapCall {
+  __u64 stack_pointer;   // At its entry. 0 if the thread is in none.
+  __u64 return_address;  // 0 under a uretprobe, which replaces it.
+  __u64 bytes;
+  __u64 result;  // Where posix_memalign will put it.
+};
+
 struct ThreadState {
   __u32 process;  // If this differs from the probe's, the rest is stale.
   __u32 layouts_version;
@@ -38,6 +45,7 @@ struct ThreadState {
   __u64 window[kWindowBytes / 8 + 32];
 
   __u64 made_tensor;  // Where the call of make_tensor that it is in will put its result.
+  struct HeapCall heap_call;
 
   __u32 word_count;
   __u32 overflowed;

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that build torchtrace. --lint adds the linters, and --test
-# the programs that the tests open exports in.
+# the programs that the tests open exports in and the allocators that they trace.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
@@ -12,14 +12,17 @@ fi
 
 packages=(
   "$bpftool" clang cmake g++ make pkg-config
-  libabsl-dev libbpf-dev libcapstone-dev libcli11-dev libelf-dev libfmt-dev libprotozero-dev
-  libutf8proc-dev libzstd-dev rapidjson-dev zlib1g-dev
+  libabsl-dev libbpf-dev libcapstone-dev libcli11-dev libdw-dev libelf-dev libfmt-dev
+  libprotozero-dev libutf8proc-dev libzstd-dev rapidjson-dev zlib1g-dev
   ca-certificates libgmock-dev libgtest-dev python3 python3-venv
 )
 case "${1-}" in
   "") ;;
   --lint) packages+=(clang-format clang-tidy git shellcheck) ;;
-  --test) packages+=("$chromium" fonts-dejavu-core golang-go) ;; # Go has pprof.
+  --test)
+    packages+=("$chromium" fonts-dejavu-core golang-go) # Go has pprof.
+    packages+=(libjemalloc2 libmimalloc2.0 libtcmalloc-minimal4)
+    ;;
   *) echo "usage: $0 [--lint | --test]" >&2 && exit 2 ;;
 esac
 

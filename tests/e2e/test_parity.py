@@ -51,9 +51,9 @@ def test_a_large_product_allocates_exactly_its_result(torchtrace, target):
     assert report["outside_ops"]["freed_bytes"] == 32 * MIB
 
 
-def test_frees_of_older_tensors_are_counted_and_not_guessed(torchtrace, target):
+def test_frees_of_older_tensors_have_their_sizes(torchtrace, target):
     _, report = torchtrace.trace(target, "free_old_tensors")
-    assert (report["unsized_frees"], report["outside_ops"]["freed_bytes"]) == (3, 0)
+    assert (report["unsized_frees"], report["outside_ops"]["freed_bytes"]) == (0, 12000)
 
 
 def test_every_op_is_probed_under_its_declared_name(torchtrace, target):

@@ -18,6 +18,11 @@ size_t GrowingTree::NodeOfStack(StackId stack) {
   std::vector<const StackFrame*> frames = definitions_.FramesOf(stack);
   std::reverse(frames.begin(), frames.end());
   for (const StackFrame* frame : frames) {
+    if (frame->kind != FrameKind::kPython) {
+      entry->second = Child(entry->second, {.name = definitions_.TextOf(frame->function),
+                                            .is_native = frame->kind == FrameKind::kNative});
+      continue;
+    }
     const SourceLine line{definitions_.TextOf(frame->file), frame->line,
                           definitions_.TextOf(frame->function), frame->in_library};
     entry->second = Child(entry->second, {.name = line.Frame(), .source = line});

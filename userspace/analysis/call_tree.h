@@ -22,6 +22,7 @@ struct CallTree {
     std::string name;                  // An op's or a label's, or "path:line:function".
     std::optional<SourceLine> source;  // Set for a Python frame.
     OpKind kind = OpKind::kOperator;   // Of any other.
+    bool is_native = false;
   };
   struct Node {
     size_t frame = 0;   // An index into `frames`.

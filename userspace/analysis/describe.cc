@@ -32,8 +32,13 @@ std::string SourceLine::Location() const { return fmt::format("{}:{}", path, lin
 std::string SourceLine::Frame() const { return fmt::format("{}:{}:{}", path, line, function); }
 
 std::vector<SourceLine> DescribeStack(const Definitions& definitions, ContextId context) {
+  return DescribeStack(definitions, definitions.Get(context).stack);
+}
+
+std::vector<SourceLine> DescribeStack(const Definitions& definitions, StackId innermost) {
   std::vector<SourceLine> stack;
-  for (const StackFrame* frame : definitions.FramesOf(definitions.Get(context).stack)) {
+  for (const StackFrame* frame : definitions.FramesOf(innermost)) {
+    if (frame->kind != FrameKind::kPython) continue;
     stack.push_back({definitions.TextOf(frame->file), frame->line,
                      definitions.TextOf(frame->function), frame->in_library});
   }
@@ -52,8 +57,12 @@ const SourceLine* UserLine(const std::vector<SourceLine>& stack) {
 }
 
 std::string UserLocation(const Definitions& definitions, ContextId context) {
-  const std::vector<SourceLine> stack = DescribeStack(definitions, context);
-  const SourceLine* line = UserLine(stack);
+  return UserLocation(definitions, definitions.Get(context).stack);
+}
+
+std::string UserLocation(const Definitions& definitions, StackId stack) {
+  const std::vector<SourceLine> lines = DescribeStack(definitions, stack);
+  const SourceLine* line = UserLine(lines);
   return line != nullptr ? line->Location() : "";
 }
 

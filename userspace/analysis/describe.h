@@ -20,7 +20,8 @@ struct SourceLine {
   std::string Frame() const;     // "path:line:function"
 };
 
-// Innermost first.
+// The Python frames, innermost first.
+std::vector<SourceLine> DescribeStack(const Definitions& definitions, StackId innermost);
 std::vector<SourceLine> DescribeStack(const Definitions& definitions, ContextId context);
 
 // The line to blame: the innermost that is the user's own, else the innermost outside PyTorch, else
@@ -28,6 +29,7 @@ std::vector<SourceLine> DescribeStack(const Definitions& definitions, ContextId 
 const SourceLine* UserLine(const std::vector<SourceLine>& stack);
 
 // The location of that line. Empty if the context has no stack.
+std::string UserLocation(const Definitions& definitions, StackId stack);
 std::string UserLocation(const Definitions& definitions, ContextId context);
 
 // An entry for each argument, as in torch.profiler: a tensor's sizes, and empty for anything else.

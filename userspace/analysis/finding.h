@@ -1,8 +1,11 @@
 // Something that is wrong with a job, with the line to look at and what to try.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 namespace torchtrace {
@@ -16,5 +19,15 @@ struct Finding {
   std::vector<std::string> evidence;
   std::string advice;
 };
+
+inline constexpr std::string_view kOutOfMemoryKind = "out_of_memory";
+
+// A kill comes first, and then the fastest growth.
+inline void SortByWeight(std::vector<Finding>& findings) {
+  std::stable_sort(findings.begin(), findings.end(), [](const Finding& a, const Finding& b) {
+    return std::pair(a.kind == kOutOfMemoryKind, a.bytes_per_second) >
+           std::pair(b.kind == kOutOfMemoryKind, b.bytes_per_second);
+  });
+}
 
 }  // namespace torchtrace

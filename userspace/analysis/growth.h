@@ -20,10 +20,13 @@ struct Growth {
   double per_second() const { return bytes * kSecond / static_cast<double>(duration); }
 };
 
+inline constexpr size_t kFewestLevels = 4;
+
 // The levels are cut in three parts. It is growth if each part gains at a fair share of the whole's
-// rate. Nothing if there are fewer than four.
+// rate. Nothing if there are too few.
 std::optional<Growth> SteadyGrowth(std::span<const Level> levels);
 
 std::string FormatRate(double bytes_per_second);  // "1.50 MiB/s"
+std::string FormatLongTime(double seconds);       // "45 seconds", "3 hours"
 
 }  // namespace torchtrace

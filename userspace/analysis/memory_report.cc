@@ -6,7 +6,9 @@
 #include <map>
 #include <optional>
 
+#include "analysis/host_growth.h"
 #include "analysis/moment_sample.h"
+#include "analysis/part.h"
 #include "analysis/tensor_growth.h"
 
 namespace torchtrace {
@@ -73,7 +75,11 @@ class DeviceBuilder {
     growth_.Add(life);
   }
 
-  void AddTo(MemoryReport& report) && {
+  std::vector<Finding> Findings(const Definitions& definitions) const {
+    return growth_.Findings(device_.process.pid, definitions);
+  }
+
+  DeviceMemory Finish() && {
     CategoryBytes bytes;
     for (size_t i = 0; i < moments_.size(); ++i) {
       for (const Category category : kCategories) bytes[category] += changes_[i][category];
@@ -81,9 +87,7 @@ class DeviceBuilder {
     }
     std::stable_sort(device_.at_peak.begin(), device_.at_peak.end(),
                      [](const TensorLife& a, const TensorLife& b) { return a.bytes > b.bytes; });
-    for (Finding& finding : growth_.Findings(device_.process.pid, report.definitions))
-      report.findings.push_back(std::move(finding));
-    report.devices.push_back(std::move(device_));
+    return std::move(device_);
   }
 
  private:
@@ -108,6 +112,61 @@ struct Builders final : TensorObserver {
 
   std::map<ProcessId, DeviceBuilder> devices;
 };
+
+struct SecondPass final : RecordSink {
+  SecondPass(TensorObserver& observer, const Scope& scope) : tensors(observer, scope) {}
+
+  void Consume(const Record& record) override {
+    tensors.Consume(record);
+    host.Consume(record, tensors.ops());
+  }
+
+  TensorReplay tensors;
+  HostHistory host;
+};
+
+size_t Under(size_t parent, std::string_view note, GrowingTree& tree) {
+  return tree.Child(parent, {.name = fmt::format("[{}]", note), .kind = OpKind::kLabel});
+}
+
+void AddLives(const std::vector<TensorLife>& lives, const Definitions& definitions,
+              GrowingTree& tree) {
+  for (const TensorLife& life : lives) {
+    size_t node = life.birthplace ? tree.NodeOf(definitions.Get(life.birthplace->context).stack,
+                                                life.birthplace->chain)
+                                  : Under(0, "not seen being made", tree);
+    node = Under(node, NameOf(life.category), tree);
+    if (!life.birthplace && life.facts && !life.facts->name.empty())
+      node = tree.Child(node, {.name = life.facts->name, .kind = OpKind::kLabel});
+    ++tree[node].calls;
+    tree[node].self += {.allocated_bytes = life.bytes};
+  }
+}
+
+void AddShares(const ProcessHistory& history, Metric metric, GrowingTree& tree) {
+  const auto node_of = [&](const StackShare& share) {
+    return share.stack != StackId::kNone ? tree.NodeOf(share.stack, ChainId::kEmpty)
+                                         : Under(0, "no stack", tree);
+  };
+  if (metric == Metric::kResident) {
+    for (const StackShare& share : LatestStacks(history)) {
+      size_t node = node_of(share);
+      if (!history.kill) node = Under(node, WordsFor(static_cast<Part>(share.kind)), tree);
+      if ((share.flags & StackShare::kCopiedOnWrite) != 0)
+        node = Under(node, "copied on write", tree);
+      tree[node].self += {.allocated_bytes = share.bytes};
+    }
+    return;
+  }
+  if (!history.heap) return;
+  const HeapFigure figure = metric == Metric::kHeap       ? HeapFigure::kLive
+                            : metric == Metric::kHeapPeak ? HeapFigure::kPeak
+                                                          : HeapFigure::kAllocated;
+  for (const StackShare& share : history.heap->stacks) {
+    if (share.kind == static_cast<uint8_t>(figure))
+      tree[node_of(share)].self += {.allocated_bytes = share.bytes};
+  }
+}
 
 template <typename NameOfLife>
 std::vector<Share> SharesOf(const std::vector<TensorLife>& lives, NameOfLife name_of) {
@@ -155,23 +214,13 @@ std::vector<Share> MemoryReport::PeakByLine(const DeviceMemory& device) const {
 
 CallTree MemoryReport::TreeOf(Metric metric) const {
   GrowingTree growing(definitions, chains);
-  for (const DeviceMemory& device : devices) {
-    for (const TensorLife& life : metric == Metric::kPeak ? device.at_peak : device.at_end) {
-      const auto under = [&](size_t parent, std::string name) {
-        return growing.Child(parent, {.name = std::move(name), .kind = OpKind::kLabel});
-      };
-      size_t node = life.birthplace
-                        ? growing.NodeOf(definitions.Get(life.birthplace->context).stack,
-                                         life.birthplace->chain)
-                        : under(0, "[not seen being made]");
-      node = under(node, fmt::format("[{}]", NameOf(life.category)));
-      if (!life.birthplace && life.facts && !life.facts->name.empty())
-        node = under(node, life.facts->name);
-      ++growing[node].calls;
-      growing[node].self += {.allocated_bytes = life.bytes};
-    }
+  CallTree tree{.estimated = IsOfHost(metric)};
+  if (IsOfHost(metric)) {
+    for (const ProcessHistory& history : hosts) AddShares(history, metric, growing);
+  } else {
+    for (const DeviceMemory& device : devices)
+      AddLives(metric == Metric::kPeak ? device.at_peak : device.at_end, definitions, growing);
   }
-  CallTree tree;
   std::move(growing).MoveInto(tree);
   return tree;
 }
@@ -186,20 +235,34 @@ absl::StatusOr<MemoryReport> BuildMemoryReport(const Survey& survey, CaptureSour
     for (const auto& [id, sampled] : sampler.processes)
       builders.devices.try_emplace(id, sampled, survey);
   }
-  TensorReplay replay(builders, survey.scope);
-  TT_RETURN_IF_ERROR(source(replay));
+  SecondPass pass(builders, survey.scope);
+  TT_RETURN_IF_ERROR(source(pass));
   MemoryReport report{.coverage = survey.coverage,
-                      .definitions = replay.ops().definitions(),
-                      .chains = replay.ops().chains()};
-  for (auto& [id, builder] : builders.devices) std::move(builder).AddTo(report);
-  for (DeviceMemory& device : report.devices)
-    device.peak_is_lower_bound |= survey.coverage.has_gaps;
+                      .hosts = std::move(pass.host).Take(),
+                      .definitions = pass.tensors.ops().definitions(),
+                      .chains = pass.tensors.ops().chains()};
+  std::map<ProcessId, std::vector<Finding>> findings;
+  for (auto& [id, builder] : builders.devices) {
+    findings[id] = builder.Findings(report.definitions);
+    report.devices.push_back(std::move(builder).Finish());
+    report.devices.back().peak_is_lower_bound |= survey.coverage.has_gaps;
+  }
+  for (const ProcessHistory& history : report.hosts) {
+    std::vector<Finding>& own = findings[history.process.process];
+    own = FindHostGrowth(history, report.definitions, std::move(own));
+  }
+  for (const auto& [id, own] : findings)
+    report.findings.insert(report.findings.end(), own.begin(), own.end());
+  SortByWeight(report.findings);
   std::stable_sort(report.devices.begin(), report.devices.end(), [](const auto& a, const auto& b) {
     return a.peak().moment.bytes > b.peak().moment.bytes;
   });
-  std::stable_sort(
-      report.findings.begin(), report.findings.end(),
-      [](const auto& a, const auto& b) { return a.bytes_per_second > b.bytes_per_second; });
+  const auto weight = [&](const ProcessHistory& history) {
+    return std::pair(!findings[history.process.process].empty(),
+                     history.samples.empty() ? 0 : TotalOf(history.samples.back().breakdown.pss));
+  };
+  std::stable_sort(report.hosts.begin(), report.hosts.end(),
+                   [&](const auto& a, const auto& b) { return weight(a) > weight(b); });
   return report;
 }
 

@@ -1,4 +1,4 @@
-// Each process's tensor memory over time, at its peak and at the end, and what grows.
+// Each process's memory over time, its tensors at their peak and at the end, and what grows.
 #pragma once
 
 #include <cstddef>
@@ -9,6 +9,7 @@
 #include "analysis/call_tree.h"
 #include "analysis/category.h"
 #include "analysis/finding.h"
+#include "analysis/host_history.h"
 #include "analysis/metric.h"
 #include "analysis/query.h"
 #include "analysis/tensor_replay.h"
@@ -42,9 +43,12 @@ struct DeviceMemory {
 struct MemoryReport {
   Coverage coverage;
   std::vector<DeviceMemory> devices;  // The highest peak first.
+  std::vector<ProcessHistory> hosts;  // Those with findings first, and then the largest.
   std::vector<Finding> findings;      // The weightiest first.
   Definitions definitions;
   OpChains chains;
+
+  Nanos start() const { return coverage.end - coverage.duration; }
 
   std::string LocationOf(const TensorLife& life) const;  // Empty if it is not known.
   std::string ModuleOf(const TensorLife& life) const;
@@ -52,7 +56,7 @@ struct MemoryReport {
   // Largest first.
   std::vector<Share> PeakByModule(const DeviceMemory& device) const;
   std::vector<Share> PeakByLine(const DeviceMemory& device) const;
-  // For kPeak or kLive. Each process's own moment counts.
+  // For a metric of memory. Each process's own moment counts.
   CallTree TreeOf(Metric metric) const;
 };
 

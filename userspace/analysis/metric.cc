@@ -7,28 +7,45 @@
 #include <utility>
 
 namespace torchtrace {
+namespace {
+
+// In the order of the enum.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kNamesAndTitles = {{
+    {"cpu", "CPU time in ops"},
+    {"allocated", "Tensor memory allocated in ops"},
+    {"peak", "Tensor memory at the peak"},
+    {"live", "Tensor memory alive at the end"},
+    {"resident", "Memory that became resident and still is"},
+    {"heap", "malloc's blocks alive at the end"},
+    {"heap-peak", "malloc's blocks at their peak"},
+    {"heap-allocated", "Bytes that malloc gave out"},
+}};
+
+}  // namespace
+
+std::string_view TitleOf(Metric metric) {
+  return kNamesAndTitles.at(static_cast<size_t>(metric)).second;
+}
 
 absl::StatusOr<Metric> ParseMetric(std::string_view text) {
-  if (text == "cpu" || text == "self_cpu_time_total") return Metric::kCpu;
-  if (text == "allocated") return Metric::kAllocated;
-  if (text == "peak") return Metric::kPeak;
-  if (text == "live") return Metric::kLive;
-
-  constexpr std::string_view kRemedy = "Use cpu (or self_cpu_time_total), allocated, peak or live.";
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kNotRecorded = {{
+  if (text == "self_cpu_time_total") return Metric::kCpu;
+  for (size_t i = 0; i < kNamesAndTitles.size(); ++i) {
+    if (text == kNamesAndTitles.at(i).first) return static_cast<Metric>(i);
+  }
+  const std::string remedy = fmt::format("Use {}.", kMetricNames);
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kNotRecorded = {{
       {"gpu", "GPU time"},
       {"self_cuda_time_total", "GPU time"},
       {"wall", "wall-clock samples"},
-      {"resident", "data on resident memory"},
   }};
   for (const auto& [name, data] : kNotRecorded) {
     if (text != name) continue;
     return Problem(absl::StatusCode::kNotFound,
                    fmt::format("the capture has no {}, which the metric {} needs", data, name),
-                   kRemedy);
+                   remedy);
   }
   return Problem(absl::StatusCode::kInvalidArgument, fmt::format("'{}' is not a metric", text),
-                 kRemedy);
+                 remedy);
 }
 
 uint64_t AmountOf(const Usage& usage, Metric metric) {

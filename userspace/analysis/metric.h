@@ -10,13 +10,18 @@
 
 namespace torchtrace {
 
-enum class Metric { kCpu, kAllocated, kPeak, kLive };
+enum class Metric { kCpu, kAllocated, kPeak, kLive, kResident, kHeap, kHeapPeak, kHeapAllocated };
 
-// Whether it is of what was alive at one moment, and not of what calls did.
-inline bool IsLevel(Metric metric) { return metric == Metric::kPeak || metric == Metric::kLive; }
+inline constexpr std::string_view kMetricNames =
+    "cpu, allocated, peak, live, resident, heap, heap-peak or heap-allocated";
+
+// Whether the memory report has it, and not the rows of calls.
+inline bool IsOfMemory(Metric metric) { return metric >= Metric::kPeak; }
+inline bool IsOfHost(Metric metric) { return metric >= Metric::kResident; }
 
 // kNotFound for a metric that no capture has data for, and kInvalidArgument for any other word.
 absl::StatusOr<Metric> ParseMetric(std::string_view text);
+std::string_view TitleOf(Metric metric);
 
 // Nanoseconds or bytes.
 uint64_t AmountOf(const Usage& usage, Metric metric);

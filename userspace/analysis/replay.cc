@@ -180,6 +180,14 @@ void Replay::Charge(ThreadId id, Nanos time, const Usage& bytes) {
   if (bytes == Usage{}) ++coverage_.unsized_frees;
 }
 
+void Replay::On(const OutOfMemory& kill) {
+  const auto process = processes_.find(kill.process);
+  if (process == processes_.end()) return;
+  coverage_.warnings.insert(fmt::format(
+      "PID {} was killed for want of memory. `torchtrace memory` on the capture says why.",
+      process->second.start.pid));
+}
+
 void Replay::On(const Loss& loss) {
   coverage_.lost_events = SaturatingAdd(coverage_.lost_events, loss.events);
   coverage_.has_gaps = true;

@@ -92,11 +92,14 @@ class Replay final : public RecordSink, private CallObserver {
   void On(const OrphanExit& exit);
   void On(const TensorAlloc& alloc);
   void On(const TensorFree& free);
-  // What is alive is TensorReplay's subject.
+  // Memory that is alive is the subject of TensorReplay and of HostHistory.
+  static void On(const HostMemory& /*host*/) {}
+  static void On(const HeapUsage& /*heap*/) {}
   static void On(const Storage& /*storage*/) {}
   static void On(const StorageGone& /*gone*/) {}
   static void On(const Census& /*census*/) {}
   void On(const NodeMade& made) { Hit(made.thread); }
+  void On(const OutOfMemory& kill);
   void On(const Loss& loss);
   void On(const Notice& notice) { coverage_.warnings.insert(notice.text); }
   void On(const CaptureEnd& end) { EndAllProcesses(end.time); }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analysis/describe.h"
+#include "capture/host.h"
 #include "capture/tensor.h"
 
 namespace torchtrace {
@@ -37,7 +38,7 @@ struct ThreadSnapshot {
 struct ProcessSnapshot {
   uint32_t pid = 0;
   std::string command;
-  uint64_t pss_bytes = 0;
+  Breakdown breakdown;
   std::optional<TensorCensus> tensors;  // Nothing if they could not be read.
   std::vector<ThreadSnapshot> threads;
 };

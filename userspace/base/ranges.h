@@ -9,6 +9,11 @@
 
 namespace torchtrace {
 
+inline uint64_t AlignDown(uint64_t address, uint64_t unit) { return address - address % unit; }
+inline uint64_t AlignUp(uint64_t address, uint64_t unit) {
+  return AlignDown(address + unit - 1, unit);
+}
+
 struct Range {
   uint64_t start = 0;
   uint64_t end = 0;

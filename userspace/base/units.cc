@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/time/time.h"
 
 namespace torchtrace {
@@ -25,6 +28,24 @@ absl::StatusOr<Nanos> ParseDuration(std::string_view text) {
                    "Give a time above zero, such as 10, 10s, 500ms, 2m or 1h30m.");
   }
   return absl::ToInt64Nanoseconds(duration);
+}
+
+absl::StatusOr<uint64_t> ParseBytes(std::string_view text) {
+  constexpr std::string_view kPrefixes = "kmgt";
+  constexpr double kMostBytes = 1e18;
+  const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  std::string unit = absl::AsciiStrToLower(std::string(text.substr(digits)));
+  double bytes = 0;
+  const bool has_number = absl::SimpleAtod(std::string(text.substr(0, digits)), &bytes);
+  if (const size_t power = kPrefixes.find(unit.c_str()[0]); power != std::string_view::npos) {
+    unit.erase(0, 1);
+    bytes *= std::pow(unit == "b" ? 1000 : 1024, power + 1);
+    if (unit == "ib") unit.clear();
+  }
+  if (has_number && (unit.empty() || unit == "b") && bytes < kMostBytes)
+    return static_cast<uint64_t>(bytes);
+  return Problem(absl::StatusCode::kInvalidArgument, fmt::format("'{}' is not a size", text),
+                 "Write it as 500K, 200M or 2G.");
 }
 
 std::string FormatDuration(Nanos duration) {

@@ -18,6 +18,9 @@ inline constexpr Nanos kSecond = 1'000'000'000;
 // "10" (seconds), "500ms", "2m", "1h30m".
 absl::StatusOr<Nanos> ParseDuration(std::string_view text);
 
+// "4096", "500K", "200M", "1.5GiB" are powers of 1,024, and "2GB" of 1,000.
+absl::StatusOr<uint64_t> ParseBytes(std::string_view text);
+
 std::string FormatDuration(Nanos duration);  // "1.234ms", as torch.profiler writes it.
 std::string FormatBytes(uint64_t bytes);     // "16.00 MiB"
 std::string FormatCount(uint64_t count);     // "1,234,567"

@@ -21,6 +21,15 @@ void ForEachSection(Elf* elf, absl::FunctionRef<void(Elf_Scn*, const GElf_Shdr&)
   }
 }
 
+void ForEachRelocation(Elf* elf, absl::FunctionRef<void(const GElf_Rela&)> visit) {
+  ForEachSection(elf, [&](Elf_Scn* section, const GElf_Shdr& header) {
+    if (header.sh_type != SHT_RELA || (header.sh_flags & SHF_ALLOC) == 0) return;
+    Elf_Data* data = elf_getdata(section, nullptr);
+    GElf_Rela relocation;
+    for (int i = 0; gelf_getrela(data, i, &relocation) != nullptr; ++i) visit(relocation);
+  });
+}
+
 std::string_view StringAt(Elf* elf, size_t section_index, size_t offset) {
   const char* text = elf_strptr(elf, section_index, offset);
   return text != nullptr ? text : "";
@@ -73,8 +82,7 @@ void ElfFile::ForEachSymbol(SymbolTable table, absl::FunctionRef<void(const Symb
     GElf_Sym symbol;
     for (int i = 0; gelf_getsym(data, i, &symbol) != nullptr; ++i) {
       // The full table's names run to 80 MB, which would all count as the tracer's memory.
-      if (i % kSymbolsPerRelease == kSymbolsPerRelease - 1)
-        madvise(mapping_.get(), image_.size(), MADV_DONTNEED);
+      if (i % kSymbolsPerRelease == kSymbolsPerRelease - 1) ReleasePages();
       visit({.name = StringAt(elf_.get(), header.sh_link, symbol.st_name),
              .address = symbol.st_value,
              .size = symbol.st_size,
@@ -92,13 +100,23 @@ bool ElfFile::HasDynamicRelocationFor(std::string_view symbol) const {
     ++index;
   });
   bool found = false;
-  ForEachSection(elf_.get(), [&](Elf_Scn* section, const GElf_Shdr& header) {
-    if (!wanted_index || header.sh_type != SHT_RELA || (header.sh_flags & SHF_ALLOC) == 0) return;
-    Elf_Data* data = elf_getdata(section, nullptr);
-    GElf_Rela relocation;
-    for (int i = 0; !found && gelf_getrela(data, i, &relocation) != nullptr; ++i) {
-      found = GELF_R_SYM(relocation.r_info) == *wanted_index;
-    }
+  ForEachRelocation(elf_.get(), [&](const GElf_Rela& relocation) {
+    found |= GELF_R_SYM(relocation.r_info) == wanted_index;
+  });
+  return found;
+}
+
+void ElfFile::ReleasePages() const { madvise(mapping_.get(), image_.size(), MADV_DONTNEED); }
+
+std::optional<Symbol> ElfFile::FunctionInSlot(uint64_t slot) const {
+  std::optional<uint64_t> wanted_index;
+  ForEachRelocation(elf_.get(), [&](const GElf_Rela& relocation) {
+    if (relocation.r_offset == slot) wanted_index = GELF_R_SYM(relocation.r_info);
+  });
+  std::optional<Symbol> found;
+  uint64_t index = 0;
+  ForEachSymbol(SymbolTable::kDynamic, [&](const Symbol& symbol) {
+    if (index++ == wanted_index && symbol.is_function && symbol.is_defined) found = symbol;
   });
   return found;
 }

@@ -47,6 +47,12 @@ class ElfFile {
   std::string_view BytesAt(uint64_t address) const;
   std::optional<uint64_t> FileOffsetOf(uint64_t address) const;
 
+  // The function of this file that a call through the table entry at `slot` most likely reaches.
+  std::optional<Symbol> FunctionInSlot(uint64_t slot) const;
+
+  // What has been read no longer counts as the tracer's memory.
+  void ReleasePages() const;
+
   const std::vector<LoadSegment>& segments() const { return segments_; }
   size_t size() const { return image_.size(); }
 

@@ -154,4 +154,31 @@ absl::StatusOr<std::vector<ProbeSite>> FindReturnSites(const FlowGraph& graph) {
   return ToSites(graph, returns);
 }
 
+std::set<uint64_t> FindReachableReturns(Disassembler& disassembler, const ElfFile& file,
+                                        AddressRange function) {
+  constexpr size_t kMaxInstructions = 100'000;
+  std::set<uint64_t> returns;
+  std::set<uint64_t> seen;
+  for (std::vector<uint64_t> pending = {function.start};
+       !pending.empty() && seen.size() < kMaxInstructions;) {
+    const uint64_t address = pending.back();
+    pending.pop_back();
+    const std::string_view code = file.BytesAt(address);
+    const auto instruction =
+        seen.insert(address).second ? disassembler.Decode(code, address) : std::nullopt;
+    if (!instruction) continue;
+    const Flow flow = instruction->flow;
+    if (flow == Flow::kReturn) returns.insert(address);
+    if (flow == Flow::kJump || flow == Flow::kBranch) pending.push_back(instruction->target);
+    const std::optional<uint64_t> slot = Disassembler::SlotOfJump(code, address);
+    if (const auto callee = slot ? file.FunctionInSlot(*slot) : std::nullopt)
+      pending.push_back(callee->address);
+    // Within its own body every instruction is taken, which covers the cases of a switch.
+    const bool goes_on = flow == Flow::kNext || flow == Flow::kCall || flow == Flow::kBranch;
+    if (function.Contains(address) ? function.Contains(instruction->next()) : goes_on)
+      pending.push_back(instruction->next());
+  }
+  return returns;
+}
+
 }  // namespace torchtrace

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <vector>
 
 #include "base/status.h"
+#include "binary/elf_file.h"
 #include "binary/flow_graph.h"
 
 namespace torchtrace {
@@ -27,5 +29,10 @@ absl::StatusOr<std::vector<ProbeSite>> FindExitSites(const FlowGraph& graph);
 
 // The return instructions themselves, where the result is in its register.
 absl::StatusOr<std::vector<ProbeSite>> FindReturnSites(const FlowGraph& graph);
+
+// Every return instruction that the function may leave by, those of the functions that it jumps to
+// included. Some may be other functions', so a probe there must check its stack pointer.
+std::set<uint64_t> FindReachableReturns(Disassembler& disassembler, const ElfFile& file,
+                                        AddressRange function);
 
 }  // namespace torchtrace

@@ -82,6 +82,9 @@ class Disassembler {
   // The instruction at the start of `code`, which lies at `address`.
   std::optional<Instruction> Decode(std::string_view code, uint64_t address);
 
+  // The table entry that the jump at the start of `code` goes through, as in a call to a library.
+  static std::optional<uint64_t> SlotOfJump(std::string_view code, uint64_t address);
+
   // Where an entry of a switch's table leads. Nothing if `entries` is too short for one.
   static std::optional<uint64_t> TakeSwitchTarget(uint64_t table, std::string_view& entries);
 

@@ -121,6 +121,15 @@ std::optional<uint64_t> Disassembler::TakeSwitchTarget(uint64_t table, std::stri
   return table + offset;
 }
 
+std::optional<uint64_t> Disassembler::SlotOfJump(std::string_view code, uint64_t address) {
+  const size_t prefix = code.starts_with('\xf2') ? 1 : 0;  // bnd
+  int32_t distance = 0;
+  const size_t size = prefix + 2 + sizeof distance;
+  if (code.size() < size || code.substr(prefix, 2) != "\xff\x25") return std::nullopt;
+  std::memcpy(&distance, code.data() + prefix + 2, sizeof distance);
+  return address + size + distance;
+}
+
 std::vector<MemoryUse> Disassembler::FindMemoryUses(std::string_view code, uint64_t address) {
   std::vector<MemoryUse> uses;
   cs_option(handle_, CS_OPT_DETAIL, CS_OPT_ON);

@@ -38,6 +38,12 @@ StackId Interner::Intern(StackFrame frame) {
                 limits_.frames, "Python frames");
 }
 
+StackId Interner::InternIfRoom(StackFrame frame) {
+  if (has_room_to_spare()) return Intern(frame);
+  const auto found = frame_ids_.find({frame.caller, frame.file, frame.function, frame.line});
+  return found != frame_ids_.end() ? found->second : StackId::kNone;
+}
+
 ContextId Interner::Intern(Context context) {
   if (context.stack == StackId::kNone && context.module == NameId::kNone) return ContextId::kNone;
   return Define(context_ids_, {context.stack, context.module}, context, limits_.contexts,

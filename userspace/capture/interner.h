@@ -18,7 +18,7 @@ namespace torchtrace {
 // the id is kNone, or for a name that of "(other)".
 struct InternerLimits {
   size_t names = 50'000;
-  size_t frames = 100'000;
+  size_t frames = 200'000;
   size_t contexts = 50'000;
   size_t inputs = 20'000;
 };
@@ -30,6 +30,11 @@ class Interner {
   NameId Intern(std::string_view text);
   // These ignore the `id` that they are given.
   StackId Intern(StackFrame frame);
+  // For frames that are only a detail. They may take up half the room, and are kNone after that.
+  StackId InternIfRoom(StackFrame frame);
+  bool has_room_to_spare() const {
+    return frame_ids_.size() < limits_.frames / 2 && name_ids_.size() < limits_.names / 2;
+  }
   ContextId Intern(Context context);
   InputsId Intern(Inputs inputs);
 

@@ -1,5 +1,7 @@
 #include "capture/reader.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "capture/record_codec.h"
@@ -61,17 +63,36 @@ class SegmentJoiner final : public RecordSink {
   Nanos end_ = 0;
 };
 
+template <typename Visitor>
+absl::Status ForEachSegment(int fd, Visitor visit) {
+  SegmentScanner scanner(fd);
+  TT_RETURN_IF_ERROR(scanner.ReadFileHeader());
+  while (true) {
+    TT_ASSIGN_OR_RETURN(const std::optional<Segment> segment, scanner.Next());
+    if (!segment) return absl::OkStatus();
+    visit(*segment);
+  }
+}
+
 }  // namespace
 
 absl::Status ReadCapture(int fd, RecordSink& sink) {
-  SegmentScanner scanner(fd);
-  TT_RETURN_IF_ERROR(scanner.ReadFileHeader());
+  const off_t start = lseek(fd, 0, SEEK_CUR);
   SegmentJoiner joiner(sink);
-  while (true) {
-    TT_ASSIGN_OR_RETURN(const std::optional<Segment> segment, scanner.Next());
-    if (!segment) return joiner.Finish();
-    joiner.Add(*segment);
-  }
+  // A ring that has come round starts with its newest segments, and the older ones follow those.
+  std::optional<uint64_t> first;
+  bool is_ring = false;
+  TT_RETURN_IF_ERROR(ForEachSegment(fd, [&](const Segment& segment) {
+    if (!first) is_ring = segment.sequence > 0 && start >= 0;
+    first = first.value_or(segment.sequence);
+    if (!is_ring || segment.sequence < *first) joiner.Add(segment);
+  }));
+  if (!is_ring) return joiner.Finish();
+  lseek(fd, start, SEEK_SET);
+  TT_RETURN_IF_ERROR(ForEachSegment(fd, [&](const Segment& segment) {
+    if (segment.sequence >= first) joiner.Add(segment);
+  }));
+  return joiner.Finish();
 }
 
 }  // namespace torchtrace

@@ -48,6 +48,15 @@ class FieldWriter {
     packed.add_element(static_cast<int64_t>(shape->size()));
     for (const int64_t size : *shape) packed.add_element(size);
   }
+  void Shares(uint32_t tag, const std::vector<StackShare>& shares) {
+    protozero::packed_field_uint64 packed(writer_, tag);
+    for (const StackShare& share : shares) {
+      packed.add_element(static_cast<uint64_t>(share.stack));
+      packed.add_element(share.kind);
+      packed.add_element(share.flags);
+      packed.add_element(share.bytes);
+    }
+  }
   template <typename T>
   void Number(uint32_t tag, T value, T fallback = {}) {
     if (value != fallback) writer_.add_uint64(tag, static_cast<uint64_t>(value));
@@ -114,6 +123,17 @@ class FieldReader {
     if (!Seek(tag, pbf_wire_type::length_delimited)) return;
     auto packed = reader_.get_packed_sint64();
     if (!packed.empty()) shape.emplace(std::next(packed.begin()), packed.end());
+    more_ = reader_.next();
+  }
+  void Shares(uint32_t tag, std::vector<StackShare>& shares) {
+    if (!Seek(tag, pbf_wire_type::length_delimited)) return;
+    const auto packed = reader_.get_packed_uint64();
+    const std::vector<uint64_t> numbers(packed.begin(), packed.end());
+    in_range_ &= numbers.size() % 4 == 0;
+    for (size_t at = 0; at + 4 <= numbers.size(); at += 4) {
+      shares.push_back({static_cast<StackId>(numbers[at]), static_cast<uint8_t>(numbers[at + 1]),
+                        static_cast<uint8_t>(numbers[at + 2]), numbers[at + 3]});
+    }
     more_ = reader_.next();
   }
   template <typename T>
@@ -187,6 +207,9 @@ class RecordEncoder::Definer {
   }
   void ContextOf(uint32_t tag, ContextId context) {
     if (context != encoder_.previous_.context) Reference(tag, context);
+  }
+  void Shares(uint32_t tag, const std::vector<StackShare>& shares) {
+    for (const StackShare& share : shares) Reference(tag, share.stack);
   }
   static void Arguments(const auto&... /*field*/) {}
   static void Shape(const auto&... /*field*/) {}

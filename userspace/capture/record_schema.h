@@ -57,6 +57,12 @@ template <>
 inline constexpr uint32_t kRecordTag<ThreadName> = 29;
 template <>
 inline constexpr uint32_t kRecordTag<Census> = 30;
+template <>
+inline constexpr uint32_t kRecordTag<HostMemory> = 31;
+template <>
+inline constexpr uint32_t kRecordTag<HeapUsage> = 32;
+template <>
+inline constexpr uint32_t kRecordTag<OutOfMemory> = 33;
 
 template <typename T, typename R>
 concept MaybeConst = std::same_as<std::remove_const_t<T>, R>;
@@ -71,6 +77,7 @@ concept MaybeConst = std::same_as<std::remove_const_t<T>, R>;
 //   ContextOf  such an id of a context; the previous op's
 //   Arguments  packed numbers: each one's kind, dtype and count of values, then those; none
 //   Shape    packed numbers: the count of sizes, then those; nothing
+//   Shares   packed numbers: each one's stack, kind, flags and bytes; none
 //   Number   an unsigned integer, enum or bool; the fallback
 //   Text     bytes; empty
 template <typename Fields, MaybeConst<OpEnter> R>
@@ -136,6 +143,52 @@ void VisitFields(Fields& fields, R& record) {
   fields.Number(3, record.storages);
 }
 
+// Three fields.
+template <typename Fields, MaybeConst<MemoryLimit> R>
+void VisitLimit(Fields& fields, uint32_t first_tag, R& limit) {
+  fields.Text(first_tag, limit.cgroup);
+  fields.Number(first_tag + 1, limit.bytes);
+  fields.Number(first_tag + 2, limit.used_bytes);
+}
+
+template <typename Fields, MaybeConst<HostMemory> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Number(2, record.process);
+  VisitLimit(fields, 3, record.limit);
+  fields.Shares(6, record.stacks);
+  fields.Number(7, record.breakdown.inherited_bytes);
+  fields.Number(8, record.breakdown.swapped_bytes);
+  fields.Number(9, record.breakdown.nodes);
+  fields.Number(10, record.breakdown.node_bytes);
+  fields.Text(11, record.breakdown.allocator);
+  for (uint32_t part = 0; part < kPartCount; ++part) {
+    fields.Number(32 + 2 * part, record.breakdown.pss.values.at(part));
+    fields.Number(33 + 2 * part, record.breakdown.rss.values.at(part));
+  }
+}
+
+template <typename Fields, MaybeConst<HeapUsage> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Number(2, record.process);
+  fields.Number(3, record.allocations);
+  fields.Number(4, record.frees);
+  fields.Number(5, record.allocated_bytes);
+  fields.Number(6, record.live_bytes);
+  fields.Number(7, record.peak_bytes);
+  fields.Number(8, record.is_partial);
+  fields.Shares(9, record.stacks);
+}
+
+template <typename Fields, MaybeConst<OutOfMemory> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Number(2, record.process);
+  VisitLimit(fields, 3, record.limit);
+  fields.Shares(6, record.stacks);
+}
+
 template <typename Fields, MaybeConst<NodeMade> R>
 void VisitFields(Fields& fields, R& record) {
   fields.Thread(2, record.thread);
@@ -155,6 +208,7 @@ void VisitFields(Fields& fields, R& record) {
   fields.Reference(4, record.function);
   fields.Number(5, record.line);
   fields.Number(6, record.in_library);
+  fields.Number(7, record.kind);
 }
 
 template <typename Fields, MaybeConst<Context> R>

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/units.h"
+#include "capture/host.h"
 #include "capture/tensor.h"
 
 namespace torchtrace {
@@ -63,7 +64,10 @@ struct Name {
   bool operator==(const Name&) const = default;
 };
 
-// The innermost frame of a Python stack. Its caller has a smaller id.
+// The stacks of host memory go on from Python's frames to the open ops and to native functions.
+enum class FrameKind : uint8_t { kPython = 0, kOp = 1, kNative = 2 };
+
+// The innermost frame of a stack. Its caller has a smaller id.
 struct StackFrame {
   StackId id = StackId::kNone;
   StackId caller = StackId::kNone;
@@ -72,6 +76,7 @@ struct StackFrame {
   uint32_t line = 0;
   bool in_library =
       false;  // PyTorch, an installed package, the standard library or generated code.
+  FrameKind kind = FrameKind::kPython;
 
   bool operator==(const StackFrame&) const = default;
 };
@@ -260,6 +265,57 @@ struct NodeMade {
   bool operator==(const NodeMade&) const = default;
 };
 
+// Bytes that go with a stack, estimated from samples.
+struct StackShare {
+  static constexpr uint8_t kCopiedOnWrite = 1;
+  static constexpr uint8_t kTouchedAsTensor = 2;  // Whatever the pages hold now.
+
+  StackId stack = StackId::kNone;
+  uint8_t kind = 0;  // A Part or a HeapFigure.
+  uint8_t flags = 0;
+  uint64_t bytes = 0;
+
+  bool operator==(const StackShare&) const = default;
+};
+
+struct HostMemory {
+  Nanos time = 0;
+  ProcessId process = ProcessId::kNone;
+  Breakdown breakdown;
+  MemoryLimit limit;  // The one with the least room left.
+  // By Part, what has become resident since the process was first traced, and still is.
+  std::vector<StackShare> stacks;
+
+  bool operator==(const HostMemory&) const = default;
+};
+
+enum class HeapFigure : uint8_t { kAllocated = 0, kLive = 1, kPeak = 2 };
+
+// The malloc blocks since the process was first traced, without those of tensors.
+struct HeapUsage {
+  Nanos time = 0;
+  ProcessId process = ProcessId::kNone;
+  uint64_t allocations = 0;
+  uint64_t frees = 0;
+  uint64_t allocated_bytes = 0;
+  uint64_t live_bytes = 0;
+  uint64_t peak_bytes = 0;
+  bool is_partial = false;         // Events were lost, or there were too many blocks to follow.
+  std::vector<StackShare> stacks;  // By HeapFigure.
+
+  bool operator==(const HeapUsage&) const = default;
+};
+
+// The kernel has killed the process for want of memory.
+struct OutOfMemory {
+  Nanos time = 0;
+  ProcessId process = ProcessId::kNone;
+  MemoryLimit limit;               // None if it was the machine's own memory.
+  std::vector<StackShare> stacks;  // As in HostMemory, up to the end, but with no parts.
+
+  bool operator==(const OutOfMemory&) const = default;
+};
+
 // The kernel dropped events of any process in the `duration` before `time`. No op stays open.
 struct Loss {
   Nanos time = 0;
@@ -292,10 +348,11 @@ struct FileGap {
   bool operator==(const FileGap&) const = default;
 };
 
-using Record = std::variant<CaptureInfo, Name, StackFrame, Context, Inputs, ProcessStart,
-                            ProcessEnd, ThreadName, ThreadEnd, SourceChange, OpEnter, OpExit,
-                            OrphanExit, TensorAlloc, TensorFree, Storage, StorageGone, Census,
-                            NodeMade, Loss, Notice, CaptureEnd, FileGap>;
+using Record =
+    std::variant<CaptureInfo, Name, StackFrame, Context, Inputs, ProcessStart, ProcessEnd,
+                 ThreadName, ThreadEnd, SourceChange, OpEnter, OpExit, OrphanExit, TensorAlloc,
+                 TensorFree, Storage, StorageGone, Census, NodeMade, HostMemory, HeapUsage,
+                 OutOfMemory, Loss, Notice, CaptureEnd, FileGap>;
 
 // A thread's records come in the order in which it caused them. Between threads, times may step
 // back a little.

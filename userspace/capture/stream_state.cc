@@ -37,10 +37,25 @@ void StreamState::Update(const Record& record) {
                    if (process != processes_.end())
                      process->second.thread_names.erase(end.thread.tid);
                  },
+                 [&](const HostMemory& host) { Remember(host); },
                  [&](const Loss&) { open_ops_.clear(); },
                  [](const auto&) {},
              },
              record);
+}
+
+void StreamState::Remember(const HostMemory& host) {
+  constexpr size_t kMostKept = 8;
+  const auto process = processes_.find(host.process);
+  if (process == processes_.end()) return;
+  std::vector<HostMemory>& history = process->second.history;
+  history.emplace_back(host).stacks.clear();
+  if (history.size() <= kMostKept) return;
+  // The one whose neighbours are closest together is missed least.
+  size_t spare = 1;
+  const auto gap = [&](size_t i) { return history[i + 1].time - history[i - 1].time; };
+  for (size_t i = 2; i + 1 < history.size(); ++i) spare = gap(i) < gap(spare) ? i : spare;
+  history.erase(history.begin() + static_cast<ptrdiff_t>(spare));
 }
 
 void StreamState::ForgetOpenOps(ProcessId process) {
@@ -56,6 +71,7 @@ void StreamState::Restate(Nanos time, RecordEncoder& encoder) const {
     encoder.Append(start);
     for (const auto& [tid, name] : process.thread_names)
       encoder.Append(ThreadName{{id, tid}, name});
+    for (const HostMemory& host : process.history) encoder.Append(host);
     for (const Source source : process.sources_on) {
       encoder.Append(SourceChange{.time = time, .process = id, .source = source, .on = true});
     }

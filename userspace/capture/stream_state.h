@@ -25,8 +25,11 @@ class StreamState {
     ProcessStart start;
     std::set<Source> sources_on;
     std::map<uint32_t, std::string> thread_names;
+    // A few breakdowns from all its life, so that a ring still shows slow growth.
+    std::vector<HostMemory> history;
   };
 
+  void Remember(const HostMemory& host);
   void ForgetOpenOps(ProcessId process);
 
   std::optional<CaptureInfo> info_;

@@ -1,12 +1,18 @@
 #include "capture/writer.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
+#include <utility>
 
 #include "base/file.h"
 
 namespace torchtrace {
 
 CaptureWriter::CaptureWriter(int fd, SegmentLimits limits) : fd_(fd), limits_(limits) {
+  // A ring needs several segments, since the one that is being replaced is lost.
+  if (limits.ring_bytes > 0) limits_.bytes = std::min(limits.bytes, limits.ring_bytes / 4);
   Write(EncodeFileHeader());
 }
 
@@ -42,8 +48,21 @@ void CaptureWriter::Flush() {
 void CaptureWriter::Write(const absl::StatusOr<std::string>& bytes) {
   // While this waits, the probes stay in and nothing drains them.
   constexpr int kPatienceMs = 2000;
+  if (status_.ok() && bytes.ok()) MakeRoom(bytes->size());
   if (status_.ok()) status_ = bytes.ok() ? WriteAll(fd_, *bytes, kPatienceMs) : bytes.status();
-  if (status_.ok()) bytes_written_ += bytes->size();
+  if (!status_.ok()) return;
+  bytes_written_ += bytes->size();
+  position_ += bytes->size();
+  file_size_ = std::max(file_size_, position_);
+}
+
+void CaptureWriter::MakeRoom(size_t bytes) {
+  if (limits_.ring_bytes == 0 || position_ + bytes <= limits_.ring_bytes) return;
+  // What is left of the round before last would come out of order.
+  if (ftruncate(fd_, static_cast<off_t>(position_)) != 0 ||
+      lseek(fd_, kFileHeaderBytes, SEEK_SET) < 0)
+    status_ = SystemError(errno, "cannot go back to the start of the file");
+  file_size_ = std::exchange(position_, kFileHeaderBytes);
 }
 
 }  // namespace torchtrace

@@ -12,9 +12,13 @@
 
 namespace torchtrace {
 
+inline constexpr uint64_t kSmallestRing = 1'000'000;
+
 struct SegmentLimits {
   size_t bytes = size_t{1} << 20;
   Nanos duration = kSecond;  // Also the most that is lost if the tracer is killed.
+  // If not 0, the file grows no larger: new segments then replace the oldest. It must be seekable.
+  uint64_t ring_bytes = 0;
 };
 
 class CaptureWriter final : public RecordSink {
@@ -31,15 +35,19 @@ class CaptureWriter final : public RecordSink {
   // After the first failure nothing more is written.
   const absl::Status& status() const { return status_; }
   uint64_t bytes_written() const { return bytes_written_; }
+  uint64_t file_size() const { return file_size_; }
 
  private:
   void Flush();
+  void MakeRoom(size_t bytes);
   void Write(const absl::StatusOr<std::string>& bytes);
 
   int fd_;
   SegmentLimits limits_;
   absl::Status status_;
   uint64_t bytes_written_ = 0;
+  uint64_t position_ = 0;
+  uint64_t file_size_ = 0;
   Definitions definitions_;
   StreamState state_;
   RecordEncoder encoder_{definitions_};

@@ -8,6 +8,7 @@
 #include <charconv>
 
 #include "analysis/metric.h"
+#include "capture/writer.h"
 #include "cli/export_target.h"
 #include "output/export_format.h"
 
@@ -49,6 +50,13 @@ absl::StatusOr<pid_t> ParsePid(std::string_view text) {
 
 absl::StatusOr<size_t> ParseRows(std::string_view text) {
   return ParseNumber<size_t>(text, 0, "a number of rows");
+}
+
+absl::StatusOr<uint64_t> ParseMaxSize(std::string_view text) {
+  TT_ASSIGN_OR_RETURN(const uint64_t bytes, ParseBytes(text));
+  if (bytes >= kSmallestRing) return bytes;
+  return UsageError(fmt::format("{} is too small for a capture", FormatBytes(bytes)),
+                    "Give 1M or more. A number with no unit is bytes.");
 }
 
 // A name that is known but has no data is not wrong usage, and is left for the command to refuse.
@@ -125,7 +133,7 @@ class Parser {
                         "Leave it out: the other formats hold every process.");
     }
     const absl::StatusOr<Metric> metric = ParseMetric(export_.metric);
-    if (export_.format == "csv" && metric.ok() && IsLevel(*metric)) {
+    if (export_.format == "csv" && metric.ok() && IsOfMemory(*metric)) {
       return UsageError(fmt::format("the report's rows have no figure for {}", export_.metric),
                         "Use --format folded, or `torchtrace memory FILE --json`.");
     }
@@ -186,6 +194,9 @@ class Parser {
                     "The capture. Default: torchtrace-PID-TIME.ttrace")
         ->type_name("FILE");
     app_.add_flag("--exact")->description("Every op and tensor, whatever it costs (the only mode)");
+    app_.add_flag("--heap", record_.heap, "Also malloc and free, which slows the job severalfold");
+    AddValue(app_, "--max-size", "SIZE", record_.max_size, ParseMaxSize,
+             "Keep only the latest SIZE of the capture: 200M, 2G");
     AddValue(app_, "--wait", "TIME", record_.wait, ParseDuration,
              "How long to wait for libtorch to be loaded. With -p, the default is -d, or else 5s");
     AddValue(app_, "--schedule", "SPEC", record_.schedule, ParseSchedule,
@@ -219,7 +230,7 @@ class Parser {
              std::string(kExportFormats))
         ->required();
     AddValue(command, "--metric", "METRIC", export_.metric, KnownName<ParseMetric>,
-             "What weighs a stack or orders the rows: cpu (default), allocated, peak or live");
+             fmt::format("What weighs a stack: {}. Default: cpu", kMetricNames));
     AddValue(command, "--pid", "PID", export_.pid, ParsePid,
              "For memory-timeline, the process. Default: the one with the highest peak");
     command

@@ -36,6 +36,8 @@ struct RecordCommand {
   std::optional<Nanos> duration;
   std::optional<Nanos> wait;
   bool no_pause = false;
+  bool heap = false;
+  std::optional<uint64_t> max_size;
   Schedule schedule;
   std::string output;
   ReportOptions report;

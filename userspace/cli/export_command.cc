@@ -67,7 +67,7 @@ class Exporter {
     if (format == ExportFormat::kCsv) return WriteRows(out);
     if (format == ExportFormat::kMemoryTimeline) return WriteTimeline(out);
     if (format == ExportFormat::kSnapshot) return WriteSnapshot(out);
-    TT_ASSIGN_OR_RETURN(const CallTree tree, IsLevel(metric_) ? BuildLevelTree() : BuildTree());
+    TT_ASSIGN_OR_RETURN(const CallTree tree, IsOfMemory(metric_) ? BuildMemoryTree() : BuildTree());
     if (format == ExportFormat::kFolded) WriteFolded(tree, metric_, out);
     if (format == ExportFormat::kFlameGraph) WriteFlameGraph(tree, metric_, Subject(), out);
     if (format == ExportFormat::kPprof) WritePprof(tree, metric_, survey_.coverage, out);
@@ -117,12 +117,28 @@ class Exporter {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<CallTree> BuildLevelTree() const {
+  absl::StatusOr<CallTree> BuildMemoryTree() const {
     TT_ASSIGN_OR_RETURN(const MemoryReport report, BuildMemoryReport(survey_, source_));
     CallTree tree = report.TreeOf(metric_);
+    if (IsOfHost(metric_)) return CheckHostTree(report, std::move(tree));
     if (tree.nodes.size() == 1) return NoTensors();
     for (const DeviceMemory& device : report.devices) SayIfLowerBound(device);
     return tree;
+  }
+
+  absl::StatusOr<CallTree> CheckHostTree(const MemoryReport& report, CallTree tree) const {
+    if (command_.query.steps || !command_.query.label.empty())
+      Say("--steps and --label do not apply to this metric, which is of the whole recording");
+    if (tree.nodes.size() > 1) return tree;
+    if (metric_ == Metric::kResident)
+      return NothingToExport("no new page stayed resident",
+                             "Record while the job grows, and for longer.");
+    const bool has_heap =
+        std::any_of(report.hosts.begin(), report.hosts.end(),
+                    [](const ProcessHistory& host) { return host.heap.has_value(); });
+    if (!has_heap) return NothingToExport("the capture has no malloc calls", "Record with --heap.");
+    return NothingToExport("too few bytes were allocated for any to be sampled",
+                           "Record for longer.");
   }
 
   static void SayIfLowerBound(const DeviceMemory& device) {

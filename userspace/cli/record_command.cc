@@ -67,7 +67,8 @@ absl::StatusOr<int> Run(const RecordCommand& command) {
   TT_ASSIGN_OR_RETURN(
       const std::unique_ptr<Recorder> recorder,
       Recorder::Create(*session, signals,
-                       {.schedule = command.schedule, .step_on = command.report.query.step_on}));
+                       {.schedule = command.schedule, .step_on = command.report.query.step_on},
+                       command.heap));
   if (command.all) {
     recorder->AttachToAll(std::move(cgroup));
   } else {

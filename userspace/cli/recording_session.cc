@@ -40,12 +40,17 @@ RecordingSession::RecordingSession(const RecordCommand& command, const Recording
     : command_(command),
       limits_(limits),
       file_(std::move(file)),
-      writer_(file_->fd()),
+      writer_(file_->fd(), {.ring_bytes = command.max_size.value_or(0)}),
       builder_(FirstPass(command.report.query)) {}
 
 absl::StatusOr<std::unique_ptr<RecordingSession>> RecordingSession::Create(
     const RecordCommand& command, const RecordingLimits& limits, const std::string& path) {
   TT_ASSIGN_OR_RETURN(std::unique_ptr<OutputFile> file, OutputFile::Create(path));
+  if (command.max_size && !IsRegularFile(file->fd())) {
+    return Problem(absl::StatusCode::kFailedPrecondition,
+                   fmt::format("--max-size writes over the oldest part, and {} is no file", path),
+                   "Use -o to name a regular file.");
+  }
   std::unique_ptr<RecordingSession> session(new RecordingSession(command, limits, std::move(file)));
   TT_RETURN_IF_ERROR(session->FileStatus());
   if ((command.schedule.active > 0 || command.report.query.steps) &&
@@ -60,6 +65,12 @@ absl::StatusOr<std::unique_ptr<RecordingSession>> RecordingSession::Create(
 }
 
 void RecordingSession::Consume(const Record& record) {
+  if (const auto* info = std::get_if<CaptureInfo>(&record); info != nullptr && command_.heap) {
+    Say(
+        fmt::format("--heap costs the job three traps for each malloc and its free, {} or more "
+                    "here. A job of small ops then runs several times slower",
+                    FormatDuration(3 * info->probe_cost)));
+  }
   writer_.Consume(record);
   if (spool_writer_) spool_writer_->Consume(record);
   builder_.Consume(record);
@@ -119,7 +130,7 @@ absl::Status RecordingSession::Conclude(absl::Status outcome) {
   outcome.Update(FileStatus());
   const absl::Status printed = PrintTable();
   if (outcome.ok())
-    Say(fmt::format("wrote {} ({})", file_->path(), FormatBytes(writer_.bytes_written())));
+    Say(fmt::format("wrote {} ({})", file_->path(), FormatBytes(writer_.file_size())));
   outcome.Update(printed);
   return outcome;
 }

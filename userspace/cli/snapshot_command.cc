@@ -7,6 +7,7 @@
 #include "output/report_view.h"
 #include "output/snapshot_output.h"
 #include "record/diagnosis.h"
+#include "target/breakdown.h"
 #include "target/census.h"
 #include "target/process.h"
 #include "target/thread_stacks.h"
@@ -20,6 +21,14 @@ void Warn(pid_t pid, std::string_view what, const absl::Status& cause, Snapshot&
                                           remedy.empty() ? "" : " ", remedy));
 }
 
+RangeSet RangesOnCpu(const TensorCensus& census) {
+  RangeSet ranges;
+  for (const FoundStorage& storage : census.storages) {
+    if (storage.device.is_cpu()) ranges.Add({storage.address, storage.address + storage.bytes});
+  }
+  return ranges;
+}
+
 // Adds nothing for a process with no libtorch.
 absl::Status AddProcess(pid_t pid, Snapshot& snapshot) {
   TT_ASSIGN_OR_RETURN(const Process process, Process::Open(pid));
@@ -28,11 +37,15 @@ absl::Status AddProcess(pid_t pid, Snapshot& snapshot) {
   if (!target.layout.has_ops) return absl::OkStatus();
   ProcessSnapshot taken{.pid = static_cast<uint32_t>(pid),
                         .command = process.Command(),
-                        .pss_bytes = ProportionalBytes(pid),
                         .threads = ReadThreads(space.memory(), target)};
   const absl::Time deadline = absl::Now() + absl::Nanoseconds(kLongestCensus);
   absl::StatusOr<TensorCensus> census =
       TakeCensus(space, target, [&] { return absl::Now() > deadline; });
+  BreakdownRequest request;
+  if (census.ok()) request.tensors = RangesOnCpu(*census);
+  TT_ASSIGN_OR_RETURN(const MeasuredBreakdown measured,
+                      MeasureBreakdown(space, target, request, [] { return false; }));
+  taken.breakdown = measured.breakdown;
   if (process.HasExited()) {
     return Problem(absl::StatusCode::kNotFound,
                    fmt::format("process {} exited while it was read", pid));
@@ -42,7 +55,7 @@ absl::Status AddProcess(pid_t pid, Snapshot& snapshot) {
   if (census.ok()) {
     taken.tensors = *std::move(census);
   } else {
-    Warn(pid, "its tensors are not counted", census.status(), snapshot);
+    Warn(pid, "its tensors are not counted, and show as other memory", census.status(), snapshot);
   }
   snapshot.processes.push_back(std::move(taken));
   return absl::OkStatus();

@@ -107,20 +107,6 @@ std::string Header(std::string_view heading, std::string_view subtitle, size_t h
   return text + "\n</svg>\n";
 }
 
-std::string_view TitleOf(Metric metric) {
-  switch (metric) {
-    case Metric::kCpu:
-      return "CPU time in ops";
-    case Metric::kAllocated:
-      return "Tensor memory allocated in ops";
-    case Metric::kPeak:
-      return "Tensor memory at the peak";
-    case Metric::kLive:
-      return "Tensor memory alive at the end";
-  }
-  return "";
-}
-
 std::string Element(const CallTree& tree, const Box& box, Metric metric) {
   const CallTree::Node& node = *box.node;
   const CallTree::Frame& frame = tree.frames[node.frame];
@@ -130,17 +116,17 @@ std::string Element(const CallTree& tree, const Box& box, Metric metric) {
       fmt::format("{} ({})", FormatAmount(box.size, metric), FormatPercent(share, 1));
   if (node.calls > 0) {
     figures += fmt::format(", self {}, {}", FormatAmount(AmountOf(node.self, metric), metric),
-                           FormatCountOf(node.calls, IsLevel(metric) ? "storage" : "call"));
+                           FormatCountOf(node.calls, IsOfMemory(metric) ? "storage" : "call"));
   }
   return fmt::format(
       R"(<g class="{}{}" data-start="{}" data-size="{}" data-depth="{}"><title>{}&#10;{}</title>)"
       R"(<svg x="{:.4f}%" y="{}" width="{:.4f}%" height="{}"><rect width="100%" height="100%"/>)"
       R"(<text x="4" y="13">{}</text></svg></g>)"
       "\n",
-      node.depth == 0 ? "library" : StyleOf(frame), share < kLeastVisibleShare ? " hidden" : "",
-      box.start, box.size, node.depth, ToXmlText(frame.name), figures,
-      100 * static_cast<double>(box.start) / whole, node.depth * kRowHeight, 100 * share,
-      kRowHeight, ToXmlText(CaptionOf(frame)));
+      node.depth == 0 || frame.is_native ? "library" : StyleOf(frame),
+      share < kLeastVisibleShare ? " hidden" : "", box.start, box.size, node.depth,
+      ToXmlText(frame.name), figures, 100 * static_cast<double>(box.start) / whole,
+      node.depth * kRowHeight, 100 * share, kRowHeight, ToXmlText(CaptionOf(frame)));
 }
 
 }  // namespace

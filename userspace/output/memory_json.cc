@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "output/host_output.h"
 #include "output/json_writer.h"
 #include "output/tensor_text.h"
 
@@ -24,7 +25,7 @@ void WriteShares(JsonWriter& json, std::string_view key, const std::vector<Share
 
 void WriteDevice(JsonWriter& json, const MemoryReport& report, const DeviceMemory& device,
                  size_t rows) {
-  const Nanos start = report.coverage.end - report.coverage.duration;
+  const Nanos start = report.start();
   json.Member("pid", device.process.pid);
   json.Member("device", NameOf(device.device));
   json.Member("peak_bytes", device.peak().moment.bytes);
@@ -77,6 +78,10 @@ std::string FormatMemoryJson(const MemoryReport& report, size_t rows) {
     json.Key("devices").Array([&] {
       for (const DeviceMemory& device : report.devices)
         json.Object([&] { WriteDevice(json, report, device, rows); });
+    });
+    json.Key("processes").Array([&] {
+      for (const ProcessHistory& history : report.hosts)
+        json.Object([&] { WriteHostHistory(json, report, history, rows); });
     });
     json.Key("findings").Array([&] {
       for (const Finding& finding : report.findings)

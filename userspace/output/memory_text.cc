@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "analysis/growth.h"
 #include "base/text.h"
+#include "output/host_output.h"
 #include "output/report_table.h"
 #include "output/report_view.h"
 #include "output/stacked_chart.h"
@@ -13,8 +15,17 @@
 namespace torchtrace {
 namespace {
 
-std::string FormatFindings(const std::vector<Finding>& findings, size_t width) {
-  if (findings.empty()) return Wrap("Findings: none. Nothing grows steadily.", width);
+std::string FormatFindings(const MemoryReport& report, size_t width) {
+  const std::vector<Finding>& findings = report.findings;
+  const bool has_trend = std::any_of(report.hosts.begin(), report.hosts.end(), [](auto& history) {
+    return history.samples.size() >= kFewestLevels;
+  });
+  if (findings.empty()) {
+    return Wrap(has_trend ? "Findings: none. Nothing grows steadily."
+                          : "Findings: none, but the recording is too short to show slow growth. "
+                            "Record for 15 s or more.",
+                width);
+  }
   std::string text;
   const auto add = [&](const std::string& line) { text += Wrap(ToPrintable(line), width, "    "); };
   for (const Finding& finding : findings) {
@@ -98,22 +109,22 @@ std::string FormatPeak(const MemoryReport& report, const DeviceMemory& device, s
 }  // namespace
 
 std::string FormatMemoryText(const MemoryReport& report, size_t rows, size_t width) {
-  constexpr size_t kDevicesInFull = 2;
-  const Nanos start = report.coverage.end - report.coverage.duration;
-  std::string text = Wrap(FormatTitle(report.coverage), width);
-  text += FormatFindings(report.findings, width);
-  size_t shown = 0;
+  std::string text = Wrap(FormatTitle(report.coverage), width) + FormatFindings(report, width);
+  // A job's workers and ranks are many and alike, so the first stands for them.
   for (const DeviceMemory& device : report.devices) {
-    // Workers hold little, and there are many.
-    const bool in_full = rows == kUnlimited ||
-                         (shown < kDevicesInFull &&
-                          device.peak().moment.bytes >= report.devices[0].peak().moment.bytes / 10);
-    if (in_full || shown <= kDevicesInFull) text += '\n';
-    shown = in_full ? shown + 1 : kDevicesInFull + 1;
-    text += Wrap(FormatHeading(device, start), width);
+    const bool in_full = rows == kUnlimited || &device == &report.devices.front();
+    text += (in_full ? "\n" : "") + Wrap(FormatHeading(device, report.start()), width);
     if (in_full)
-      text += FormatTimeline(device, start, width) + FormatPeak(report, device, rows, width);
+      text +=
+          FormatTimeline(device, report.start(), width) + FormatPeak(report, device, rows, width);
   }
+  for (const ProcessHistory& history : report.hosts) {
+    const bool in_full = rows == kUnlimited || &history == &report.hosts.front();
+    text += (in_full ? "\n" : "") + FormatHostHeading(history, width);
+    if (in_full) text += FormatHostHistory(report, history, rows, width);
+  }
+  if (rows != kUnlimited && std::max(report.devices.size(), report.hosts.size()) > 1)
+    text += Wrap("--rows 0 shows every process in full.", width);
   if (report.devices.empty()) text += Wrap("The capture has no record of tensor memory.", width);
   if (std::any_of(report.devices.begin(), report.devices.end(),
                   [](const DeviceMemory& device) { return device.peak_is_lower_bound; })) {

@@ -5,6 +5,7 @@
 #include <limits>
 #include <map>
 #include <protozero/pbf_writer.hpp>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -89,7 +90,7 @@ class ProfileWriter {
     });
   }
 
-  void AddSample(const std::vector<size_t>& locations, const std::array<int64_t, 2>& values) {
+  void AddSample(const std::vector<size_t>& locations, std::span<const int64_t> values) {
     AddMessage(Profile::kSample, [&](pbf_writer& message) {
       message.add_packed_uint64(Sample::kLocations, locations.begin(), locations.end());
       message.add_packed_int64(Sample::kValues, values.begin(), values.end());
@@ -150,19 +151,22 @@ class ProfileWriter {
 void WritePprof(const CallTree& tree, Metric metric, const Coverage& coverage, ByteStream& out) {
   ProfileWriter profile(out);
   // pprof shows the last type unless it is asked for another.
-  profile.AddSampleType(IsLevel(metric) ? "inuse_objects" : "calls", "count");
+  const bool has_counts = !IsOfHost(metric);
+  if (has_counts) profile.AddSampleType(IsOfMemory(metric) ? "inuse_objects" : "calls", "count");
   if (metric == Metric::kCpu) {
     profile.AddSampleType("cpu", "nanoseconds");
   } else {
-    profile.AddSampleType(IsLevel(metric) ? "inuse_space" : "alloc_space", "bytes");
+    const bool is_in_use = IsOfMemory(metric) && metric != Metric::kHeapAllocated;
+    profile.AddSampleType(is_in_use ? "inuse_space" : "alloc_space", "bytes");
   }
   profile.AddRecording(coverage);
   // Ids must not be 0, and frame 0 is the root's, which no stack has.
   for (size_t id = 1; id < tree.frames.size(); ++id) profile.AddLocation(id, tree.frames[id]);
   for (const CallTree::Node& node : tree.nodes) {
     const uint64_t amount = AmountOf(node.self, metric);
+    const std::array values = {Signed(node.calls), Signed(amount)};
     if (amount > 0 || node.calls > 0)
-      profile.AddSample(tree.StackOf(node), {Signed(node.calls), Signed(amount)});
+      profile.AddSample(tree.StackOf(node), std::span(values).last(has_counts ? 2 : 1));
   }
 }
 

@@ -8,7 +8,8 @@
 
 namespace torchtrace {
 
-// Each sample has a count of calls or of storages, and then the metric.
+// Each sample has a count of calls or of storages, and then the metric. Those of host memory
+// have no count.
 void WritePprof(const CallTree& tree, Metric metric, const Coverage& coverage, ByteStream& out);
 
 }  // namespace torchtrace

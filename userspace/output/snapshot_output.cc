@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/part.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "output/host_output.h"
 #include "output/tensor_text.h"
 
 namespace torchtrace {
@@ -143,8 +145,9 @@ std::string FormatSnapshotText(const Snapshot& snapshot, size_t rows, size_t wid
     if (!text.empty()) text += '\n';
     text += Wrap(fmt::format("PID {} ({}): {} resident (PSS)", process.pid,
                              Shorten(ToPrintable(process.command), kCommandWidth),
-                             FormatBytes(process.pss_bytes)),
+                             FormatBytes(TotalOf(process.breakdown.pss))),
                  width);
+    text += FormatBreakdown(process.breakdown, nullptr, width);
     if (process.tensors) text += FormatTensors(*process.tensors, rows, width);
     text += FormatThreads(process.threads, width);
   }
@@ -160,7 +163,7 @@ std::string FormatSnapshotJson(const Snapshot& snapshot, size_t rows) {
         json.Object([&] {
           json.Member("pid", process.pid);
           json.Member("command", process.command);
-          json.Member("pss_bytes", process.pss_bytes);
+          WriteBreakdown(json, process.breakdown);
           WriteTensors(json, process.tensors, rows);
           json.Key("threads").Array([&] {
             for (const ThreadSnapshot& thread : process.threads) WriteThread(json, thread);

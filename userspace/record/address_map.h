@@ -28,7 +28,7 @@ class AddressMap {
     --room_;
   }
 
-  const Value* Find(uint64_t address) const {
+  Value* Find(uint64_t address) {
     const auto found = values_.find(address);
     return found != values_.end() ? &found->second : nullptr;
   }

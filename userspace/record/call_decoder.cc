@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
+#include "binary/symbol_index.h"
 #include "bpf/events.h"
 #include "target/op_names.h"
-#include "target/op_signature.h"
 
 namespace torchtrace {
 namespace {

@@ -26,7 +26,7 @@ class EventTranslator {
   // For an event after the recording's end, which a census may still have raced with.
   void TranslateLate(std::string_view event);
 
-  StorageLedger& LedgerOf(ProcessId process) { return processes_.at(process).ledger(); }
+  ProcessTranslator& Of(ProcessId process) { return processes_.at(process); }
 
   // `total` events have been lost in all, the latest of them before `time`.
   void NoteLosses(uint32_t total, Nanos time);

@@ -4,31 +4,46 @@
 
 #include <algorithm>
 #include <chrono>
+#include <tuple>
 #include <utility>
 
 #include "record/kernel_clock.h"
 #include "target/census.h"
+#include "target/memory_limit.h"
 
 namespace torchtrace {
 namespace {
 
-// A census costs the job nothing but the processor that it runs on. One process's take about a
-// twentieth of that, and all together at most a fifth.
+// A reading costs the job nothing but the processor that it runs on. A short recording needs
+// enough breakdowns to show a trend, and may use a third of one. A long one uses a twentieth.
+constexpr Nanos kEarlyTime = 30 * kSecond;
+constexpr Nanos kEarlyRestPerCost = 2;
 constexpr Nanos kRestPerCost = 20;
-constexpr Nanos kSharedRestPerCost = 4;
-constexpr Nanos kShortestRest = 2 * kSecond;
-// The table waits for the last ones.
-constexpr Nanos kTimeToConclude = 700 * kMillisecond;
+// The table waits for the last readings.
+constexpr Nanos kTimeToConclude = 750 * kMillisecond;
+
+Nanos RestAfterCensus(Nanos cost) { return std::max(5 * kSecond, 40 * cost); }
+Nanos RestAfterBreakdown(Nanos age) { return std::clamp(age / 30, kSecond, 30 * kSecond); }
 
 template <typename Result>
 bool IsDone(const std::future<Result>& result, Nanos wait) {
   return result.wait_for(std::chrono::nanoseconds(wait)) == std::future_status::ready;
 }
 
+void CountAsTensor(const LargeBlock& block, Breakdown& breakdown) {
+  const auto move = [](ByPart<uint64_t>& parts, uint64_t bytes) {
+    bytes = std::min(bytes, parts[Part::kHeap]);
+    parts[Part::kHeap] -= bytes;
+    parts[Part::kTensors] += bytes;
+  };
+  move(breakdown.pss, block.pss);
+  move(breakdown.rss, block.rss);
+}
+
 }  // namespace
 
 void Inspector::Watch(ProcessId process, const TargetInfo& target, Nanos first_due, Opener open) {
-  watched_[process] = {target, first_due, std::move(open)};
+  watched_[process] = {target, first_due, std::move(open), {Plan{first_due}, Plan{first_due}}};
 }
 
 void Inspector::Describe(ProcessId process, const TargetInfo& target) {
@@ -51,56 +66,120 @@ bool Inspector::is_opening() const {
                      [](const auto& entry) { return entry.second.open != nullptr; });
 }
 
+std::optional<Nanos> Inspector::DueTime(ProcessId process, Kind kind, Nanos now) {
+  const Watched& watched = watched_.at(process);
+  const Plan& plan = watched.plans.at(kind);
+  const StorageLedger& storages = translator_.Of(process).storages();
+  if (plan.has_failed) return std::nullopt;
+  if (kind == kCensus) {
+    if (!watched.target.layout.has_ops) return std::nullopt;
+    return storages.needs_census() ? std::min(plan.due, now) : plan.due;
+  }
+  // Until a census, tensors would be taken for other memory.
+  const bool knows_tensors =
+      storages.is_complete() || !watched.target.layout.has_ops || watched.plans[kCensus].has_failed;
+  return knows_tensors && !watched.open ? std::optional(plan.due) : std::nullopt;
+}
+
 void Inspector::Update() {
   if (running_ && IsDone(running_->result, 0)) Finish(std::nullopt);
   if (running_) return;
   const Nanos now = KernelNow();
-  std::optional<std::pair<Nanos, ProcessId>> next;
+  std::optional<std::tuple<Nanos, ProcessId, Kind>> next;
   for (const auto& [process, watched] : watched_) {
-    if (watched.has_failed || (!watched.open && now < rest_until_)) continue;
-    const Nanos due =
-        translator_.LedgerOf(process).needs_census() ? std::min(watched.due, now) : watched.due;
-    if (due <= now && (!next || due < next->first)) next = {due, process};
+    if (!watched.open && now < rest_until_) continue;
+    for (const Kind kind : {kCensus, kBreakdown}) {
+      const std::optional<Nanos> due = DueTime(process, kind, now);
+      if (due && *due <= now && (!next || *due < std::get<Nanos>(*next)))
+        next = {*due, process, kind};
+    }
   }
-  if (next) Start(next->second, now + kLongestCensus);
+  if (next) Start(std::get<ProcessId>(*next), std::get<Kind>(*next), now + kLongestCensus);
 }
 
-void Inspector::Start(ProcessId process, Nanos deadline) {
+Inspector::Reading Inspector::PrepareCensus(ProcessId process) {
+  translator_.Of(process).storages().BeginCensus();
+  return
+      [this, process, target = watched_.at(process).target](
+          AddressSpace& space, HeapScan::StopCondition should_stop) -> absl::StatusOr<Recording> {
+        TT_ASSIGN_OR_RETURN(TensorCensus census, TakeCensus(space, target, should_stop));
+        return [this, process, found = std::move(census)](Nanos time) {
+          translator_.Of(process).storages().Reconcile(time, found);
+        };
+      };
+}
+
+Inspector::Reading Inspector::PrepareBreakdown(ProcessId process) {
+  ProcessTranslator& translator = translator_.Of(process);
+  translator.storages().BeginRace();
+  const auto listing =
+      std::make_shared<ResidentLedger::Listing>(translator.host().resident().List());
+  BreakdownRequest request{translator.storages().Ranges(), {listing->pages, listing->regions}};
+  return
+      [this, process, listing, target = watched_.at(process).target, asked = std::move(request)](
+          AddressSpace& space, HeapScan::StopCondition should_stop) -> absl::StatusOr<Recording> {
+        TT_ASSIGN_OR_RETURN(MeasuredBreakdown measured,
+                            MeasureBreakdown(space, target, asked, should_stop));
+        HostMemory host{.process = process,
+                        .breakdown = measured.breakdown,
+                        .limit = MemoryLimits::Of(target.pid).Tightest(),
+                        .stacks = ResidentLedger::SharesOf(*listing, measured)};
+        return [this, record = std::move(host),
+                blocks = std::move(measured.large_blocks)](Nanos time) mutable {
+          const StorageLedger& storages = translator_.Of(record.process).storages();
+          if (!storages.is_racing()) return;  // Events were lost, so tensors may have been missed.
+          for (const LargeBlock& block : blocks) {
+            if (storages.RacedAt(block.address)) CountAsTensor(block, record.breakdown);
+          }
+          record.time = time;
+          sink_.Consume(record);
+        };
+      };
+}
+
+void Inspector::Start(ProcessId process, Kind kind, Nanos deadline) {
   pump_.DrainThrough(KernelNow());
-  translator_.LedgerOf(process).BeginCensus();
   auto limit = std::make_shared<std::atomic<Nanos>>(deadline);
-  const auto take = [target = watched_.at(process).target,
-                     limit]() -> absl::StatusOr<TensorCensus> {
-    TT_ASSIGN_OR_RETURN(AddressSpace space, AddressSpace::Open(target.pid));
-    return TakeCensus(space, target, [&] { return KernelNow() > *limit; });
+  auto read = [pid = watched_.at(process).target.pid, limit,
+               reading = kind == kCensus
+                             ? PrepareCensus(process)
+                             : PrepareBreakdown(process)]() -> absl::StatusOr<Recording> {
+    TT_ASSIGN_OR_RETURN(AddressSpace space, AddressSpace::Open(pid));
+    return reading(space, [&] { return KernelNow() > *limit; });
   };
-  running_ = {process, KernelNow(), limit, std::async(std::launch::async, take)};
+  running_ = {process, kind, KernelNow(), limit, std::async(std::launch::async, std::move(read))};
 }
 
 void Inspector::Finish(std::optional<Nanos> end) {
   if (!running_) return;
   Running done = *std::exchange(running_, std::nullopt);
-  const absl::StatusOr<TensorCensus> census = done.result.get();
+  const absl::StatusOr<Recording> recording = done.result.get();
   const Nanos now = KernelNow();
   pump_.DrainThrough(now);
   Watched& watched = watched_.at(done.process);
-  watched.cost = now - done.started;
-  watched.due = now + std::max(kShortestRest, kRestPerCost * watched.cost);
-  rest_until_ = now + kSharedRestPerCost * watched.cost;
-  if (watched.open) std::exchange(watched.open, nullptr)(end.value_or(now));
-
-  StorageLedger& ledger = translator_.LedgerOf(done.process);
-  if (census.ok()) {
-    ledger.Reconcile(end.value_or(now), *census);
-    return;
+  Plan& plan = watched.plans.at(done.kind);
+  const Nanos age = now - watched.since;
+  plan.cost = now - done.started;
+  plan.due = now + (done.kind == kCensus ? RestAfterCensus(plan.cost) : RestAfterBreakdown(age));
+  if (watched.open) {
+    std::exchange(watched.open, nullptr)(end.value_or(now));
+  } else {
+    rest_until_ = now + (age < kEarlyTime ? kEarlyRestPerCost : kRestPerCost) * plan.cost;
   }
-  ledger.AbandonCensus();
+
+  const absl::Status& status = recording.status();
+  if (status.ok()) (*recording)(end.value_or(now));
+  translator_.Of(done.process).storages().EndRace();
+  if (absl::IsUnavailable(status)) plan.due = now + kSecond;
   // A process that is starting or exiting is no failure, and nor is running out of time at the end.
-  if (end || absl::IsUnavailable(census.status()) || absl::IsNotFound(census.status())) return;
-  watched.has_failed = true;
+  if (status.ok() || end || absl::IsUnavailable(status) || absl::IsNotFound(status)) return;
+  plan.has_failed = true;
   notices_.Add(fmt::format(
-      "There is no census, so tensors have no names and older ones are not counted: {}.",
-      CauseOf(census.status())));
+      "{}: {}.",
+      done.kind == kCensus
+          ? "There is no census, so tensors have no names and older ones are not counted"
+          : "There is no breakdown of resident memory",
+      CauseOf(status)));
 }
 
 void Inspector::Conclude(Nanos end) {
@@ -113,11 +192,14 @@ void Inspector::Conclude(Nanos end) {
   if (running_) *running_->deadline = deadline;
   finish();
   for (const auto& [process, watched] : watched_) {
-    if (watched.has_failed || watched.open || KernelNow() + watched.cost > deadline ||
-        !translator_.LedgerOf(process).has_changed())
-      continue;
-    Start(process, deadline);
-    finish();
+    for (const Kind kind : {kBreakdown, kCensus}) {
+      if (watched.open || !DueTime(process, kind, end) ||
+          KernelNow() + watched.plans.at(kind).cost > deadline ||
+          (kind == kCensus && !translator_.Of(process).storages().has_changed()))
+        continue;
+      Start(process, kind, deadline);
+      finish();
+    }
   }
 }
 

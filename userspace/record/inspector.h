@@ -1,7 +1,8 @@
-// Takes censuses of the traced processes: at the start, now and then, and at the end. One runs at a
-// time, on a thread of its own, so that events are drained meanwhile.
+// Reads the traced processes' memory now and then, for a census of tensors or for a breakdown. One
+// reading runs at a time, on a thread of its own, so that events are drained meanwhile.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <functional>
 #include <future>
@@ -9,9 +10,9 @@
 #include <memory>
 #include <optional>
 
-#include "analysis/snapshot.h"
 #include "record/event_pump.h"
 #include "record/notices.h"
+#include "target/heap_scan.h"
 #include "target/process_layout.h"
 
 namespace torchtrace {
@@ -21,8 +22,8 @@ class Inspector {
   // Told the time from which the process's records count.
   using Opener = std::function<void(Nanos)>;
 
-  Inspector(EventTranslator& translator, EventPump& pump, Notices& notices)
-      : translator_(translator), pump_(pump), notices_(notices) {}
+  Inspector(EventTranslator& translator, EventPump& pump, RecordSink& sink, Notices& notices)
+      : translator_(translator), pump_(pump), sink_(sink), notices_(notices) {}
   Inspector(const Inspector&) = delete;
   Inspector& operator=(const Inspector&) = delete;
   ~Inspector() { Cancel(); }
@@ -33,35 +34,50 @@ class Inspector {
   void Describe(ProcessId process, const TargetInfo& target);
   void Forget(ProcessId process);
 
-  // Takes in a census that is done, and starts one that is due. Does not block.
+  // Takes in a reading that is done, and starts one that is due. Does not block.
   void Update();
-  // Takes the last censuses, as far as a short time allows. Their records get the time `end`.
+  // Takes the last readings, as far as a short time allows. Their records get the time `end`.
   void Conclude(Nanos end);
 
   // Whether a process is still waiting to be opened.
   bool is_opening() const;
 
  private:
-  struct Watched {
-    TargetInfo target;
+  enum Kind : uint8_t { kCensus, kBreakdown };
+  // A reading runs on the other thread, and gives what is left to do on this one.
+  using Recording = std::function<void(Nanos time)>;
+  using Reading = std::function<absl::StatusOr<Recording>(AddressSpace&, HeapScan::StopCondition)>;
+
+  struct Plan {
     Nanos due = 0;
-    Opener open;
     Nanos cost = 0;
     bool has_failed = false;
   };
+  struct Watched {
+    TargetInfo target;
+    Nanos since = 0;
+    Opener open;
+    std::array<Plan, 2> plans;
+  };
   struct Running {
     ProcessId process;
+    Kind kind;
     Nanos started;
     std::shared_ptr<std::atomic<Nanos>> deadline;
-    std::future<absl::StatusOr<TensorCensus>> result;
+    std::future<absl::StatusOr<Recording>> result;
   };
 
-  void Start(ProcessId process, Nanos deadline);
+  // Nothing if it is not to be taken at all.
+  std::optional<Nanos> DueTime(ProcessId process, Kind kind, Nanos now);
+  Reading PrepareCensus(ProcessId process);
+  Reading PrepareBreakdown(ProcessId process);
+  void Start(ProcessId process, Kind kind, Nanos deadline);
   void Finish(std::optional<Nanos> end);
   void Cancel();
 
   EventTranslator& translator_;
   EventPump& pump_;
+  RecordSink& sink_;
   Notices& notices_;
   std::map<ProcessId, Watched> watched_;
   std::optional<Running> running_;

@@ -140,8 +140,8 @@ void Job::On(const LifecycleEvent& event) {
     // One that pauses is scanned then, unless it has blocked the signal.
     return ScheduleScan(member, time, member.pauses ? kSettlingTime : 0);
   }
-  EndImage(member, time);
-  if (event.kind == kLifecycleExit) {
+  EndImage(member, time, event.kind == kLifecycleOutOfMemory);
+  if (event.kind != kLifecycleExec) {
     members_.erase(found);
     return;
   }
@@ -181,9 +181,9 @@ void Job::RecordMissedFork(ProcessStart start, Nanos end) {
   context_.sink.Consume(ProcessEnd{end, start.process});
 }
 
-void Job::EndImage(Member& member, Nanos time) {
+void Job::EndImage(Member& member, Nanos time, bool ran_out_of_memory) {
   if (member.untraced_fork) RecordMissedFork(*std::exchange(member.untraced_fork, {}), time);
-  member.image->End(time);
+  member.image->End(time, ran_out_of_memory);
   member.unwatched_since.reset();
   member.scan_at.reset();
 }
@@ -194,6 +194,7 @@ void Job::Audit(Nanos now) {
   std::vector<pid_t> exited;
   for (const auto& [pid, member] : members_) {
     if (member.process.HasExited()) exited.push_back(pid);
+    member.image->Refresh(now);
   }
   TakeLifecycleEvents();
   for (const pid_t pid : exited) {

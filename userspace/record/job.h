@@ -72,7 +72,7 @@ class Job {
   void On(const LifecycleEvent& event);
   void OnFork(const LifecycleEvent& event);
   void RecordMissedFork(ProcessStart start, Nanos end);
-  void EndImage(Member& member, Nanos time);
+  void EndImage(Member& member, Nanos time, bool ran_out_of_memory = false);
   // Makes up for lifecycle events that were never seen.
   void Audit(Nanos now);
   static void ScheduleScan(Member& member, Nanos since, Nanos delay);

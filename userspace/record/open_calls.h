@@ -31,6 +31,8 @@ class OpenCalls {
   const OpenCall* InnermostFunction(bool even_if_hidden) const;
   const OpenCall* InnermostVisible() const;
 
+  const std::vector<OpenCall>& all() const { return calls_; }
+
   void Open(OpenCall call);
   // Ends the functions whose return address lies below `limit`: their frames are gone.
   void Unwind(uint64_t limit, Nanos time, Ending ending);

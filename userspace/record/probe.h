@@ -20,6 +20,10 @@ enum class Probe : uint8_t {
   kLabelMade,
   kOpExit,
   kOpEnter,
+  kHeapFree,
+  kHeapReturn,
+  kHeapUretprobe,
+  kHeapCall,
 };
 
 struct Site {

@@ -16,13 +16,14 @@ struct ProbeContext {
   ProbePrograms& programs;
   LinkCloser& closer;
   RecordSink& sink;
+  bool traces_heap = false;
   Interner names{sink};
   CallTable calls;
   PlanCache plans{names, calls};
   Notices notices{sink};
   EventTranslator translator{sink, names, calls};
   EventPump pump{programs, translator};
-  Inspector inspector{translator, pump, notices};
+  Inspector inspector{translator, pump, sink, notices};
 };
 
 }  // namespace torchtrace

@@ -210,7 +210,9 @@ absl::StatusOr<ProbePlan> PlanProbes(UniqueFd file, std::string path, bool is_ma
                  .layout = LayoutOf(elf, symbols, *disassembler),
                  .can_gain_code = symbols.can_gain_code()};
   TT_RETURN_IF_ERROR(Planner(elf, symbols, *disassembler, names, calls, plan).Plan());
-  if (!plan.sites.empty()) plan.file = std::move(file);
+  if (symbols.First(Known::kMalloc) != nullptr)
+    plan.heap = PlanHeapProbes(elf, *disassembler, is_main_executable);
+  if (plan.has_sites()) plan.file = std::move(file);
   return plan;
 }
 

@@ -3,7 +3,9 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <fmt/format.h>
+#include <linux/perf_event.h>
 #include <probes.skel.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -20,6 +22,7 @@ namespace {
 // BPF_TRACE_UPROBE_MULTI and its part of bpf_attr. The headers and libbpf of Debian 12 and Ubuntu
 // 22.04 predate both.
 constexpr uint32_t kUprobeMulti = 48;
+constexpr uint32_t kAtReturn = 1;
 
 struct UprobeMultiRequest {
   uint32_t program_fd;
@@ -65,6 +68,13 @@ bpf_program* ProgramFor(const probes& skeleton, Probe probe) {
       return skeleton.progs.OnOpExit;
     case Probe::kOpEnter:
       return skeleton.progs.OnOpEnter;
+    case Probe::kHeapFree:
+      return skeleton.progs.OnHeapFree;
+    case Probe::kHeapReturn:
+    case Probe::kHeapUretprobe:
+      return skeleton.progs.OnHeapReturn;
+    case Probe::kHeapCall:
+      return skeleton.progs.OnHeapCall;
   }
   return nullptr;
 }
@@ -115,6 +125,10 @@ TargetLayout LayoutForProbes(const TargetInfo& target) {
           .string_size = known.string_size.value_or(0)};
 }
 
+bool IsOfType(const bpf_program* program, std::string_view type) {
+  return std::string_view(bpf_program__section_name(program)).starts_with(type);
+}
+
 absl::Status LoadFailure(int error) {
   return SystemError(error, "the kernel refused torchtrace's BPF programs",
                      "Run `torchtrace doctor`. TORCHTRACE_DEBUG=1 shows the kernel's reasons.");
@@ -124,31 +138,40 @@ absl::Status LoadFailure(int error) {
 
 void ProbePrograms::Destroyer::operator()(probes* skeleton) const { probes__destroy(skeleton); }
 
-absl::StatusOr<std::unique_ptr<ProbePrograms>> ProbePrograms::Load() {
-  libbpf_set_print(PrintLibbpfMessage);
-  std::unique_ptr<ProbePrograms> programs(new ProbePrograms);
-  programs->skeleton_.reset(probes__open());
-  probes* skeleton = programs->skeleton_.get();
+absl::Status ProbePrograms::LoadSkeleton(bool with_heap) {
+  skeleton_.reset(probes__open());
+  probes* skeleton = skeleton_.get();
   if (skeleton == nullptr) return LoadFailure(errno);
   skeleton->rodata->tracer_pid_namespace = NestedPidNamespace();
-
-  const auto is_uprobe = [](const bpf_program* program) {
-    return std::string_view(bpf_program__section_name(program)).starts_with("uprobe");
-  };
   bpf_program* program = nullptr;
   bpf_object__for_each_program(program, skeleton->obj) {
-    if (!is_uprobe(program)) continue;
-    bpf_program__set_expected_attach_type(program, static_cast<bpf_attach_type>(kUprobeMulti));
+    if (IsOfType(program, "uprobe"))
+      bpf_program__set_expected_attach_type(program, static_cast<bpf_attach_type>(kUprobeMulti));
+    if (IsOfType(program, "fexit")) bpf_program__set_autoload(program, sees_mappings_);
   }
+  bpf_program__set_autoload(skeleton->progs.OnHeapReturn, with_heap);  // It is slow to verify.
   if (probes__load(skeleton) != 0) return LoadFailure(errno);
 
   for (int i = 0; i < skeleton->skeleton->prog_cnt; ++i) {
     const bpf_prog_skeleton& entry = skeleton->skeleton->progs[i];
-    if (is_uprobe(*entry.prog)) continue;
+    if (!IsOfType(*entry.prog, "raw_tracepoint") &&
+        !(sees_mappings_ && IsOfType(*entry.prog, "fexit")))
+      continue;
     bpf_link* link = bpf_program__attach(*entry.prog);
     if (libbpf_get_error(link) != 0) return LoadFailure(errno);
     *entry.link = link;  // The skeleton owns it now.
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<ProbePrograms>> ProbePrograms::Load(bool with_heap) {
+  libbpf_set_print(PrintLibbpfMessage);
+  std::unique_ptr<ProbePrograms> programs(new ProbePrograms);
+  if (!programs->LoadSkeleton(with_heap).ok()) {
+    programs->sees_mappings_ = false;  // That takes a kernel with function tracing.
+    TT_RETURN_IF_ERROR(programs->LoadSkeleton(with_heap));
+  }
+  const probes* skeleton = programs->skeleton_.get();
   TT_ASSIGN_OR_RETURN(programs->events_, Ring::Open(bpf_map__fd(skeleton->maps.events)));
   TT_ASSIGN_OR_RETURN(programs->lifecycle_, Ring::Open(bpf_map__fd(skeleton->maps.lifecycle)));
   return programs;
@@ -173,10 +196,27 @@ absl::StatusOr<UniqueFd> ProbePrograms::Attach(Probe probe, int file_fd,
       .offsets = offsets.data(),
       .cookies = cookies.data(),
       .count = static_cast<uint32_t>(sites.size()),
+      .flags = probe == Probe::kHeapUretprobe ? kAtReturn : 0,
       .pid = static_cast<uint32_t>(pid)};
   UniqueFd link(static_cast<int>(syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof request)));
   if (!link.valid()) return SystemError(errno, "the kernel refused the uprobes");
   return link;
+}
+
+absl::StatusOr<UniqueFd> ProbePrograms::SamplePageFaults(pid_t tid, uint64_t period) const {
+  perf_event_attr settings{};
+  settings.size = sizeof settings;
+  settings.type = PERF_TYPE_SOFTWARE;
+  settings.config = PERF_COUNT_SW_PAGE_FAULTS;
+  settings.sample_period = period;
+  settings.sample_type = PERF_SAMPLE_ADDR;
+  settings.inherit = settings.inherit_thread = 1;
+  UniqueFd event(
+      static_cast<int>(syscall(SYS_perf_event_open, &settings, tid, -1, -1, PERF_FLAG_FD_CLOEXEC)));
+  if (!event.valid() || ioctl(event.get(), PERF_EVENT_IOC_SET_BPF,
+                              bpf_program__fd(skeleton_->progs.OnPageFault)) != 0)
+    return SystemError(errno, "perf_event_open");
+  return event;
 }
 
 absl::Status ProbePrograms::Follow(pid_t pid, FollowedProcess settings) const {

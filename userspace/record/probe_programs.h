@@ -23,12 +23,17 @@ namespace torchtrace {
 
 class ProbePrograms {
  public:
-  static absl::StatusOr<std::unique_ptr<ProbePrograms>> Load();
+  static absl::StatusOr<std::unique_ptr<ProbePrograms>> Load(bool with_heap = false);
 
   // Puts `probe` on the sites of an open file, for one process and no other. Closing the result
   // removes them.
   absl::StatusOr<UniqueFd> Attach(Probe probe, int file_fd, std::span<const Site> sites, pid_t pid,
                                   ProcessId process) const;
+
+  // Samples the page faults of a thread, and of those that it starts, until the result is closed.
+  absl::StatusOr<UniqueFd> SamplePageFaults(pid_t tid, uint64_t period) const;
+  // Whether this kernel lets the mapping system calls be watched.
+  bool sees_mappings() const { return sees_mappings_; }
 
   // From now on the process's forks, execs and exit are lifecycle events, as are its new
   // children's.
@@ -53,10 +58,12 @@ class ProbePrograms {
   };
 
   ProbePrograms() = default;
+  absl::Status LoadSkeleton(bool with_heap);
 
   std::unique_ptr<probes, Destroyer> skeleton_;
   std::unique_ptr<Ring> events_;
   std::unique_ptr<Ring> lifecycle_;
+  bool sees_mappings_ = true;
   size_t published_calls_ = 0;
 };
 

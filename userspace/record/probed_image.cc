@@ -20,10 +20,12 @@ ProbedImage::~ProbedImage() {
 absl::Status ProbedImage::Scan(const Process& process, std::optional<Nanos> unwatched_since,
                                bool is_paused) {
   TT_RETURN_IF_ERROR(FindCode(process));
-  const bool gains_ops = !traced_ && std::any_of(pending_.begin(), pending_.end(),
-                                                 [](const auto& plan) { return plan->has_ops(); });
-  if (!traced_ && !gains_ops) return absl::OkStatus();
-  const std::string command = gains_ops ? process.Command() : "";
+  const bool begins =
+      !traced_ && std::any_of(pending_.begin(), pending_.end(), [&](const auto& plan) {
+        return plan->has_ops() || (context_.traces_heap && !plan->heap.empty());
+      });
+  if (!traced_ && !begins) return absl::OkStatus();
+  const std::string command = begins ? process.Command() : "";
   const bool had_allocator = has_allocator_;
   target_.pid = process.pid();
   target_.LearnPython();
@@ -37,12 +39,16 @@ absl::Status ProbedImage::Scan(const Process& process, std::optional<Nanos> unwa
   TT_RETURN_IF_ERROR(context_.programs.PublishLayout(id_, target_));
   TT_RETURN_IF_ERROR(AttachPending(process));
 
-  if (gains_ops) {
+  limits_ = MemoryLimits::Of(target_.pid);
+  if (begins) {
+    SamplePageFaults(process);
     Begin({.process = id_, .pid = static_cast<uint32_t>(process.pid()), .command = command},
           unwatched_since, is_paused);
   } else if (has_allocator_ && !had_allocator && !unopened_) {
     context_.sink.Consume(SourceChange{KernelNow(), id_, Source::kTensorAllocations, true});
   }
+  if (is_paused && has_allocator_ && !had_allocator)
+    context_.translator.Of(id_).storages().DeclareEmpty(KernelNow());
   return absl::OkStatus();
 }
 
@@ -53,14 +59,13 @@ void ProbedImage::Begin(ProcessStart start, std::optional<Nanos> unwatched_since
   start.time = unwatched_since.value_or(0);
   unopened_ = std::move(start);
   const Nanos now = KernelNow();
-  if (!unwatched_since && !is_paused) {
+  if (!unwatched_since && !is_paused && target_.layout.has_ops) {
     // It was there before the recording, which then starts from its true total.
     context_.inspector.Watch(id_, target_, now, [this](Nanos time) { Open(time); });
     context_.inspector.Update();
     return;
   }
   Open(now);
-  if (is_paused && has_allocator_) context_.sink.Consume(Census{now, id_, 0});  // None is made yet.
   context_.inspector.Watch(id_, target_, now + kFirstCensusDelay);
 }
 
@@ -85,10 +90,11 @@ absl::Status ProbedImage::FindCode(const Process& process) {
       target_.Learn(plan->layout, file.bias, plan->path);
       can_gain_code_ |= plan->can_gain_code;
       if (plan->Count(Probe::kLibraryLoad) > 0) {
-        TT_RETURN_IF_ERROR(Attach(*plan, Probe::kLibraryLoad, process));
+        TT_RETURN_IF_ERROR(
+            Attach(*plan, Probe::kLibraryLoad, plan->sites.at(Probe::kLibraryLoad), process));
         look = true;
       }
-      if (!plan->sites.empty()) pending_.push_back(plan);
+      if (plan->has_sites()) pending_.push_back(plan);
     }
   }
   return absl::OkStatus();
@@ -97,7 +103,14 @@ absl::Status ProbedImage::FindCode(const Process& process) {
 absl::Status ProbedImage::AttachPending(const Process& process) {
   for (const std::shared_ptr<const ProbePlan>& plan : std::exchange(pending_, {})) {
     for (const auto& [probe, sites] : plan->sites) {
-      if (probe != Probe::kLibraryLoad) TT_RETURN_IF_ERROR(Attach(*plan, probe, process));
+      if (probe != Probe::kLibraryLoad) TT_RETURN_IF_ERROR(Attach(*plan, probe, sites, process));
+    }
+    if (context_.traces_heap) {
+      const HeapPlan& heap = plan->heap;
+      for (const auto& [probe, sites] :
+           MayUseUretprobes(process.pid()) ? heap.with_uretprobes : heap.without_uretprobes) {
+        TT_RETURN_IF_ERROR(Attach(*plan, probe, sites, process));
+      }
     }
     has_allocator_ |= plan->has_allocator();
     has_catch_ |= plan->Count(Probe::kCatch) > 0;
@@ -117,11 +130,11 @@ absl::Status ProbedImage::AttachPending(const Process& process) {
   return absl::OkStatus();
 }
 
-absl::Status ProbedImage::Attach(const ProbePlan& plan, Probe probe, const Process& process) {
+absl::Status ProbedImage::Attach(const ProbePlan& plan, Probe probe, std::span<const Site> sites,
+                                 const Process& process) {
   // The kernel takes a bare PID, which must still be this process's.
   if (process.HasExited()) return Problem(absl::StatusCode::kNotFound, "the process has exited");
-  auto link =
-      context_.programs.Attach(probe, plan.file.get(), plan.sites.at(probe), process.pid(), id_);
+  auto link = context_.programs.Attach(probe, plan.file.get(), sites, process.pid(), id_);
   TT_RETURN_IF_ERROR(Explain(link.status(), "cannot probe " + plan.path,
                              "Run `torchtrace doctor`. If the file is on a network or FUSE file "
                              "system, the kernel may not support uprobes there."));
@@ -129,7 +142,46 @@ absl::Status ProbedImage::Attach(const ProbePlan& plan, Probe probe, const Proce
   return absl::OkStatus();
 }
 
-void ProbedImage::End(Nanos time) {
+void ProbedImage::SamplePageFaults(const Process& process) {
+  if (!context_.programs.sees_mappings()) {
+    context_.notices.Add(
+        "This kernel cannot trace its own functions, so mappings are charged to whoever first "
+        "touched them, and resident memory by stack may count a reused page more than once.");
+  }
+  for (const pid_t tid : ListIds(fmt::format("/proc/{}/task", process.pid()))) {
+    absl::StatusOr<UniqueFd> event = context_.programs.SamplePageFaults(tid, kFaultsPerSample);
+    if (event.ok()) {
+      links_.push_back(*std::move(event));
+    } else if (!ThreadCommand(process.pid(), tid).empty() && !absl::IsNotFound(event.status())) {
+      return context_.notices.Add(
+          fmt::format("Page faults cannot be sampled, so resident memory has no stacks: {}.",
+                      CauseOf(event.status())));
+    }
+  }
+}
+
+void ProbedImage::Refresh(Nanos time) {
+  constexpr Nanos kHeapInterval = 5 * kSecond;
+  if (!traced_ || unopened_) return;
+  // A process that is exiting has left its cgroup already.
+  MemoryLimits limits = MemoryLimits::Of(target_.pid);
+  if (limits.Tightest().bytes > 0 || limits_.Tightest().bytes == 0 ||
+      AddressSpace::Open(target_.pid).ok())
+    limits_ = std::move(limits);
+  if (time < next_heap_record_) return;
+  next_heap_record_ = time + kHeapInterval;
+  RecordHeap(time, false);
+}
+
+void ProbedImage::RecordHeap(Nanos time, bool is_last) {
+  if (!context_.traces_heap) return;
+  HeapUsage usage = context_.translator.Of(id_).host().heap().Usage(is_last);
+  usage.time = time;
+  usage.process = id_;
+  context_.sink.Consume(usage);
+}
+
+void ProbedImage::End(Nanos time, bool ran_out_of_memory) {
   if (absl::IsPermissionDenied(unreadable_)) {
     context_.notices.Add(fmt::format("A process may run ops that are not traced: {}. {}",
                                      CauseOf(unreadable_), RemedyOf(unreadable_)));
@@ -137,8 +189,19 @@ void ProbedImage::End(Nanos time) {
   if (!traced_) return;
   context_.pump.DrainThrough(time);
   Open(time);
+  RecordHeap(time, true);
+  if (ran_out_of_memory) {
+    const ResidentLedger& resident = context_.translator.Of(id_).host().resident();
+    context_.sink.Consume(OutOfMemory{time, id_, limits_.Reached(),
+                                      ResidentLedger::UnmeasuredSharesOf(resident.List())});
+  }
   context_.inspector.Forget(id_);
   context_.translator.Dismiss(id_);
+  if (target_.layout.has_ops) NoteWhatIsMissing();
+  context_.sink.Consume(ProcessEnd{time, id_});
+}
+
+void ProbedImage::NoteWhatIsMissing() {
   if (!has_allocator_) {
     context_.notices.Add("c10's CPU allocator was not found, so the memory columns are empty.");
   }
@@ -151,7 +214,6 @@ void ProbedImage::End(Nanos time) {
         "The C++ runtime's __cxa_begin_catch was not found, so a call that throws counts as seen "
         "only in part.");
   }
-  context_.sink.Consume(ProcessEnd{time, id_});
 }
 
 }  // namespace torchtrace

@@ -4,11 +4,13 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <vector>
 
 #include "base/status.h"
 #include "capture/records.h"
 #include "record/probe_context.h"
+#include "target/memory_limit.h"
 #include "target/process.h"
 
 namespace torchtrace {
@@ -24,8 +26,11 @@ class ProbedImage {
   // have run: nothing if the process is paused, or if the recording has yet to begin.
   absl::Status Scan(const Process& process, std::optional<Nanos> unwatched_since, bool is_paused);
 
+  // Keeps what an end without warning would need. Call it about once a second.
+  void Refresh(Nanos time);
+
   // Reads the image's last events and closes its records.
-  void End(Nanos time);
+  void End(Nanos time, bool ran_out_of_memory = false);
 
   ProcessId id() const { return id_; }
   bool traced() const { return traced_; }
@@ -35,7 +40,11 @@ class ProbedImage {
   const absl::Status& unreadable() const { return unreadable_; }
 
  private:
-  absl::Status Attach(const ProbePlan& plan, Probe probe, const Process& process);
+  absl::Status Attach(const ProbePlan& plan, Probe probe, std::span<const Site> sites,
+                      const Process& process);
+  void SamplePageFaults(const Process& process);
+  void NoteWhatIsMissing();
+  void RecordHeap(Nanos time, bool is_last);
   // Starts the records of the process, whose probes are in.
   void Begin(ProcessStart start, std::optional<Nanos> unwatched_since, bool is_paused);
   void Open(Nanos time);
@@ -51,6 +60,8 @@ class ProbedImage {
   std::vector<UniqueFd> links_;
   absl::Status unreadable_;
   std::optional<ProcessStart> unopened_;
+  MemoryLimits limits_;
+  Nanos next_heap_record_ = 0;
   bool traced_ = false;
   bool has_allocator_ = false;
   bool has_catch_ = false;

@@ -13,6 +13,10 @@ bool ProcessTranslator::Translate(const EventHeader& header, std::string_view ev
     stacks_.OnCode(event);
     return false;
   }
+  if (header.kind == kEventNativeStack) {
+    host_.OnNativeStack(event);
+    return false;
+  }
   Thread& thread = ThreadOf(header.tid);
   if (header.kind == kEventPythonStack) {
     stacks_.OnStack(event, thread.python);
@@ -24,12 +28,16 @@ bool ProcessTranslator::Translate(const EventHeader& header, std::string_view ev
     if (time >= admitted_) context_.sink.Consume(ThreadEnd{time, thread.id});
     absl::erase_if(label_threads_, [&](const auto& label) { return label.second == header.tid; });
     threads_.erase(header.tid);
+    host_.heap().OnThreadEnd(header.tid);
     return false;
   }
+  if (header.kind == kEventOpEnter || header.kind == kEventOpExit)
+    FollowEarlyOp(thread, ValueAt<CallEvent>(event, 0), time < admitted_);
   if (time < admitted_) {
     OnStorage(thread, Occasion::kBeforeRecording, event);
     return false;
   }
+  if (host_.Translate(event, [&] { return StackWithOps(thread); })) return true;
   if (header.kind == kEventOpEnter) {
     OnEnter(thread, time, event);
   } else if (header.kind == kEventOpExit) {
@@ -52,10 +60,12 @@ void ProcessTranslator::OnLoss() {
   for (auto& [tid, thread] : threads_) {
     thread.calls.Forget();
     thread.label.reset();
+    thread.early_op.reset();
     thread.requested_bytes = 0;
   }
   label_threads_.clear();
   ledger_.OnLoss();
+  host_.OnLoss();
 }
 
 ProcessTranslator::Thread& ProcessTranslator::ThreadOf(uint32_t tid) {
@@ -63,6 +73,14 @@ ProcessTranslator::Thread& ProcessTranslator::ThreadOf(uint32_t tid) {
   const ThreadId id{id_, tid};
   return threads_.try_emplace(tid, Thread{id, OpenCalls(id, context_.sink, context_.last_op_id)})
       .first->second;
+}
+
+void ProcessTranslator::FollowEarlyOp(Thread& thread, const CallEvent& event, bool is_early) const {
+  std::optional<CallEvent>& early = thread.early_op;
+  const bool enters = event.header.kind == kEventOpEnter;
+  if (early && (enters ? event.stack_pointer >= early->stack_pointer : event.call == early->call))
+    early.reset();
+  if (is_early && enters && !early && context_.calls[event.call].plan.kind == kCallOp) early = event;
 }
 
 void ProcessTranslator::OnEnter(Thread& thread, Nanos time, std::string_view event) {
@@ -102,7 +120,8 @@ void ProcessTranslator::Place(Thread& thread, const DecodedCall& decoded, OpenCa
     call.enter.context = OnTopOfForward(thread, *parent);
   } else {
     call.enter.context = thread.context;
-    call.enter.starts_module = thread.module_calls.OnOp(thread.python, call.enter.name);
+    // An op under one that was not recorded would look like a call from Python.
+    if (!thread.early_op) call.enter.starts_module = thread.module_calls.OnOp(thread.python, call.enter.name);
   }
   if (decoded.kind != OpKind::kBackward) return;
   call.in_backward = true;
@@ -214,6 +233,22 @@ ContextId ProcessTranslator::ContextOutsideOps(const Thread& thread) {
   const OpenCall* function = thread.calls.InnermostFunction(false);
   return function != nullptr && function->in_backward ? OnTopOfForward(thread, *function)
                                                       : thread.context;
+}
+
+StackId ProcessTranslator::StackWithOps(const Thread& thread) {
+  Interner& names = context_.names;
+  ContextId context = ContextOutsideOps(thread);
+  const OpenCall* innermost = thread.calls.InnermostVisible();
+  if (context == ContextId::kNone && innermost != nullptr) context = innermost->enter.context;
+  StackId stack = names.Get(context).stack;
+  for (const OpenCall& call : thread.calls.all()) {
+    if (call.hidden) continue;
+    const StackId inner = names.InternIfRoom(
+        {.caller = stack, .function = call.enter.name, .in_library = true, .kind = FrameKind::kOp});
+    if (inner == StackId::kNone) break;
+    stack = inner;
+  }
+  return stack;
 }
 
 void ProcessTranslator::OnLabelEnd(Thread& thread, Nanos time, uint64_t address) {

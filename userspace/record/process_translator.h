@@ -12,6 +12,7 @@
 #include "bpf/events.h"
 #include "record/address_map.h"
 #include "record/call_decoder.h"
+#include "record/host_translator.h"
 #include "record/module_calls.h"
 #include "record/open_calls.h"
 #include "record/python_stacks.h"
@@ -30,6 +31,8 @@ struct TranslatorContext {
   // to the call of backward.
   size_t room_for_blocks = 1'000'000;
   size_t room_for_nodes = 250'000;
+  size_t room_for_heap = 4'000'000;
+  SymbolIndexes symbols;
 };
 
 class ProcessTranslator {
@@ -40,7 +43,10 @@ class ProcessTranslator {
         context_(context),
         decoder_memory_{id, ProcessMemory(target.pid)} {}
 
-  void Describe(const TargetInfo& target) { target_ = target; }
+  void Describe(const TargetInfo& target) {
+    target_ = target;
+    host_.OnNewCode();
+  }
   void Admit(Nanos time) { admitted_ = time; }
 
   // Returns whether the event counted.
@@ -48,7 +54,8 @@ class ProcessTranslator {
   void TranslateLate(const EventHeader& header, std::string_view event);
   void OnLoss();
 
-  StorageLedger& ledger() { return ledger_; }
+  StorageLedger& storages() { return ledger_; }
+  HostTranslator& host() { return host_; }
 
  private:
   struct Thread {
@@ -58,6 +65,8 @@ class ProcessTranslator {
     ContextId context = ContextId::kNone;  // Of `python`.
     ModuleCalls module_calls;
     std::optional<OpenCall> label;  // Entered, and waiting for its object.
+    // The outermost op that it was in when the recording began, until that ends.
+    std::optional<CallEvent> early_op;
     uint64_t requested_bytes = 0;
     Nanos last_time = 0;
     std::string name;
@@ -71,12 +80,14 @@ class ProcessTranslator {
   };
 
   Thread& ThreadOf(uint32_t tid);
+  void FollowEarlyOp(Thread& thread, const CallEvent& event, bool is_early) const;
   void OnEnter(Thread& thread, Nanos time, std::string_view event);
   void OnExit(Thread& thread, Nanos time, const CallEvent& event);
   void OnAddress(Thread& thread, Nanos time, const MemoryEvent& event);
   // False if the event is of another kind.
   bool OnStorage(Thread& thread, Occasion::Phase phase, std::string_view bytes);
   ContextId ContextOutsideOps(const Thread& thread);
+  StackId StackWithOps(const Thread& thread);
   void OnLabelEnd(Thread& thread, Nanos time, uint64_t address);
   void Place(Thread& thread, const DecodedCall& decoded, OpenCall& call);
   ContextId OnTopOfForward(const Thread& thread, const OpenCall& parent);
@@ -90,6 +101,8 @@ class ProcessTranslator {
   PythonStacks stacks_{target_, context_.names, context_.sink};
   absl::node_hash_map<uint32_t, Thread> threads_;
   StorageLedger ledger_{id_, context_.sink, context_.room_for_blocks};
+  HostTranslator host_{target_.pid, context_.names, context_.symbols, ledger_,
+                       context_.room_for_heap};
   AddressMap<NodeOrigin> nodes_{context_.room_for_nodes};
   absl::flat_hash_map<uint64_t, uint32_t> label_threads_;  // By the label's object.
 };

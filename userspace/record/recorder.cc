@@ -49,10 +49,10 @@ void Await(std::initializer_list<int> fds, Nanos longest) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Create(RecordSink& sink, Signals& signals,
-                                                           CaptureInfo info) {
+                                                           CaptureInfo info, bool traces_heap) {
   RaiseDescriptorLimit();
-  TT_ASSIGN_OR_RETURN(std::unique_ptr<ProbePrograms> programs, ProbePrograms::Load());
-  std::unique_ptr<Recorder> recorder(new Recorder(std::move(programs), sink, signals));
+  TT_ASSIGN_OR_RETURN(std::unique_ptr<ProbePrograms> programs, ProbePrograms::Load(traces_heap));
+  std::unique_ptr<Recorder> recorder(new Recorder(std::move(programs), sink, signals, traces_heap));
   TT_ASSIGN_OR_RETURN(const Nanos probe_cost, TestProbes(*recorder->programs_, recorder->closer_));
   sink.Consume(WithMachineDetails(std::move(info), probe_cost));
   return recorder;

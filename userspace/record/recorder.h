@@ -47,7 +47,7 @@ class Recorder {
   // Loads and tests the probes, and touches no other process. It adds the machine's details to
   // `info`.
   static absl::StatusOr<std::unique_ptr<Recorder>> Create(RecordSink& sink, Signals& signals,
-                                                          CaptureInfo info);
+                                                          CaptureInfo info, bool traces_heap);
 
   // Call one of these three.
   void AttachToAll(std::optional<Cgroup> cgroup);
@@ -68,8 +68,11 @@ class Recorder {
   bool command_is_running() const { return holder_ && !holder_->command_status(); }
 
  private:
-  Recorder(std::unique_ptr<ProbePrograms> programs, RecordSink& sink, Signals& signals)
-      : signals_(signals), programs_(std::move(programs)), context_{*programs_, closer_, sink} {}
+  Recorder(std::unique_ptr<ProbePrograms> programs, RecordSink& sink, Signals& signals,
+           bool traces_heap)
+      : signals_(signals),
+        programs_(std::move(programs)),
+        context_{*programs_, closer_, sink, traces_heap} {}
 
   absl::Status Follow(const RecordingLimits& limits, RecordingObserver& observer);
   // Returns whether a signal asked to stop.

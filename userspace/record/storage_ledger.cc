@@ -78,12 +78,23 @@ void StorageLedger::OnLoss() {
   blocks_.clear();
   addresses_by_handle_.clear();
   race_.reset();
-  overflowed_ = false;
+  overflowed_ = is_complete_ = false;
   needs_census_ = has_changed_ = true;
 }
 
+void StorageLedger::DeclareEmpty(Nanos time) {
+  is_complete_ = true;
+  sink_.Consume(Census{time, process_, 0});
+}
+
+RangeSet StorageLedger::Ranges() const {
+  RangeSet ranges;
+  for (const auto& [address, block] : blocks_) ranges.Add({address, address + block.bytes});
+  return ranges;
+}
+
 void StorageLedger::BeginCensus() {
-  race_.emplace();
+  BeginRace();
   needs_census_ = has_changed_ = false;
 }
 
@@ -114,6 +125,7 @@ bool StorageLedger::Reconcile(Nanos time, const TensorCensus& census) {
                           .origin = block.origin,
                           .facts = facts != found.end() ? *facts->second : TensorFacts{}});
   }
+  is_complete_ = true;
   if (!overflowed_) sink_.Consume(Census{time, process_, blocks_.size()});
   return true;
 }

@@ -51,7 +51,21 @@ class StorageLedger {
   // Call it once the events up to the census's end have been given. Lists every live storage.
   // False, and does nothing, if events were lost since it began.
   bool Reconcile(Nanos time, const TensorCensus& census);
-  void AbandonCensus() { race_.reset(); }
+  // The process cannot have made any storage yet.
+  void DeclareEmpty(Nanos time);
+
+  // For another reading of the process's memory: notes where storages come and go meanwhile.
+  void BeginRace() { race_.emplace(); }
+  void EndRace() { race_.reset(); }
+  bool is_racing() const { return race_.has_value(); }  // A loss ends it.
+  bool RacedAt(uint64_t address) const { return race_ && race_->addresses.contains(address); }
+
+  RangeSet Ranges() const;
+  bool Covers(uint64_t address) {
+    return FirstOverlapping({address, address + 1}) != blocks_.end();
+  }
+  // Whether it has every storage.
+  bool is_complete() const { return is_complete_; }
 
   // Since the last census began.
   bool has_changed() const { return has_changed_; }
@@ -94,6 +108,7 @@ class StorageLedger {
   Blocks blocks_;
   absl::flat_hash_map<uint64_t, uint64_t> addresses_by_handle_;
   std::optional<Race> race_;
+  bool is_complete_ = false;
   bool overflowed_ = false;
   bool has_changed_ = false;
   bool needs_census_ = false;

@@ -1,5 +1,6 @@
 #include "target/address_space.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,10 +9,15 @@ namespace torchtrace {
 
 absl::StatusOr<AddressSpace> AddressSpace::Open(pid_t pid) {
   const auto explained = [](const absl::Status& status) {
-    return Problem(status.code(), CauseOf(status),
-                   absl::IsPermissionDenied(status) ? kRemedyForAccess : "");
+    if (!absl::IsPermissionDenied(status))
+      return Problem(absl::StatusCode::kNotFound, CauseOf(status));
+    return Problem(status.code(), CauseOf(status), kRemedyForAccess);
   };
   TT_ASSIGN_OR_RETURN(std::vector<Mapping> mappings, ReadMappings(pid));
+  if (mappings.empty()) {
+    return Problem(absl::StatusCode::kNotFound, fmt::format("process {} has no memory", pid),
+                   "It is exiting, or is one of the kernel's threads.");
+  }
   absl::StatusOr<PageMap> pages = PageMap::Open(pid);
   if (!pages.ok()) return explained(pages.status());
   AddressSpace space(pid, *std::move(pages), std::move(mappings));
@@ -19,7 +25,9 @@ absl::StatusOr<AddressSpace> AddressSpace::Open(pid_t pid) {
   return space;
 }
 
-void AddressSpace::Refresh() { mappings_ = ReadMappings(pid_).value_or(std::vector<Mapping>()); }
+void AddressSpace::Refresh(MappingDetail detail) {
+  mappings_ = ReadMappings(pid_, detail).value_or(std::vector<Mapping>());
+}
 
 const Mapping* AddressSpace::MappingAt(uint64_t address) const {
   const auto found =

@@ -25,7 +25,9 @@ class AddressSpace {
   const std::vector<Mapping>& mappings() const { return mappings_; }
 
   // Reads the mappings again. If the process is gone, there are none.
-  void Refresh();
+  void Refresh(MappingDetail detail = MappingDetail::kPlace);
+  // False once the process has exited or called exec.
+  bool IsAlive() const { return !pages_.IsOrphaned(); }
   // Null if there is none.
   const Mapping* MappingAt(uint64_t address) const;
 

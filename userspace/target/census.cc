@@ -26,9 +26,7 @@ absl::Status CheckLayout(AddressSpace& space, CppClasses& classes, const FileLay
     return UnknownLayout("c10::TensorImpl was not found");
   const uint64_t vtable = space.memory().Word(*layout.undefined_tensor);
   if (vtable == 0) return Problem(absl::StatusCode::kUnavailable, "libtorch is still being loaded");
-  const Mapping* mapping = space.MappingAt(vtable);
-  if (classes.Of(vtable) != CppClass::kTensor || mapping == nullptr || mapping->executable)
-    return UnknownLayout("it has no type information");
+  if (classes.Of(vtable) != CppClass::kTensor) return UnknownLayout("it has no type information");
   return absl::OkStatus();
 }
 
@@ -175,9 +173,8 @@ absl::StatusOr<TensorCensus> TakeCensus(AddressSpace& space, const TargetInfo& t
   }
   const TensorRoles roles(memory, target, autograd, python_classes, found, members);
   space.Refresh();
+  if (!space.IsAlive()) return Problem(absl::StatusCode::kNotFound, "it exited while it was read");
   TT_RETURN_IF_ERROR(DropUnsound(space, storages));
-  if (memory.Word(target.layout.undefined_tensor.value_or(0)) == 0)
-    return Problem(absl::StatusCode::kNotFound, "it exited while it was read");
   census.storages = MergeStorages(space, found, std::move(storages), roles);
   return census;
 }

@@ -1,6 +1,7 @@
 #include "target/cpp_classes.h"
 
 #include <array>
+#include <set>
 #include <utility>
 
 namespace torchtrace {
@@ -20,8 +21,22 @@ constexpr std::string_view kSeveralBases = "N10__cxxabiv121__vmi_class_type_info
 
 }  // namespace
 
+// The loader writes a vtable's pointers, except in a program with a fixed address.
+CppClasses::CppClasses(AddressSpace& space) : space_(space) {
+  std::set<FileId> libraries;
+  for (const Mapping& mapping : space.mappings()) {
+    if (mapping.executable && !mapping.is_anonymous()) libraries.insert(mapping.file);
+  }
+  for (const Mapping& mapping : space.mappings()) {
+    if (mapping.executable || !libraries.contains(mapping.file)) continue;
+    if (mapping.start <= UINT32_MAX) vtable_ranges_.Add(mapping.range());
+    for (const Range run : space.pages().Written(mapping.range())) vtable_ranges_.Add(run);
+  }
+}
+
 CppClass CppClasses::Of(uint64_t vtable) {
   constexpr size_t kMaxVtables = 1'000'000;
+  if (!vtable_ranges_.Contains(vtable)) return CppClass::kOther;
   if (const auto known = by_vtable_.find(vtable); known != by_vtable_.end()) return known->second;
   if (by_vtable_.size() >= kMaxVtables) by_vtable_.clear();
   return by_vtable_[vtable] = OfTypeInfo(TypeInfoOf(vtable), 0);

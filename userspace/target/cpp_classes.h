@@ -21,7 +21,9 @@ enum class CppClass : uint8_t {
 
 class CppClasses {
  public:
-  explicit CppClasses(AddressSpace& space) : space_(space) {}
+  explicit CppClasses(AddressSpace& space);
+
+  const RangeSet& vtable_ranges() const { return vtable_ranges_; }
 
   // For an object whose first word is `vtable`, which may be any number.
   CppClass Of(uint64_t vtable);
@@ -32,6 +34,7 @@ class CppClasses {
   uint64_t TypeInfoOf(uint64_t vtable);
 
   AddressSpace& space_;
+  RangeSet vtable_ranges_;
   absl::flat_hash_map<uint64_t, CppClass> by_vtable_;
   absl::flat_hash_map<uint64_t, CppClass> by_type_info_;
   absl::flat_hash_map<uint64_t, std::string> forms_;  // The classes of type_info objects.

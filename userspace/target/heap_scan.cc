@@ -12,8 +12,6 @@ constexpr uint64_t kLargestRead = 256 << 10;
 // A smaller block costs less to read than to step over.
 constexpr uint64_t kLargeBlock = 32 << 10;
 
-uint64_t AlignDown(uint64_t address, uint64_t unit) { return address - address % unit; }
-
 // Where a large block of glibc's that starts in `bytes` ends, or 0. It is a guess from one word,
 // which is why the block is only put off.
 uint64_t EndOfLargeBlock(uint64_t address, std::string_view bytes, uint64_t limit) {
@@ -87,8 +85,8 @@ bool HeapScan::Walk(Range range, Round& round) {
 
 // glibc gives a very large block a mapping of its own, which then holds no other object.
 void HeapScan::ExcludeMappedBlock(uint64_t address, std::string_view bytes) {
-  for (uint64_t page = AlignDown(address + kPageBytes - 1, kPageBytes);
-       page < address + bytes.size(); page += kPageBytes) {
+  for (uint64_t page = AlignUp(address, kPageBytes); page < address + bytes.size();
+       page += kPageBytes) {
     const ChunkHeader header = ChunkHeaderAt(bytes, page - address);
     const Mapping* mapping = header.starts_own_mapping() ? space_.MappingAt(page) : nullptr;
     if (mapping != nullptr && header.size() >= 2 * kLargeBlock &&

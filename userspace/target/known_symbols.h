@@ -42,6 +42,10 @@ enum class Known : uint8_t {
   kKernel,
   kKernelModule,
   kKernelWrapper,
+  kMalloc,
+  kJemalloc,
+  kTcmalloc,
+  kMimalloc,
   kPythonRuntime,
   kPythonInitialize,
   kPythonVersion,  // From 3.11.

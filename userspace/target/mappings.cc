@@ -6,11 +6,13 @@
 #include <sys/sysmacros.h>
 
 #include <cerrno>
+#include <charconv>
 #include <cinttypes>
 #include <cstdio>
 #include <filesystem>
 #include <optional>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "target/memory.h"
 #include "target/process.h"
@@ -18,7 +20,7 @@
 namespace torchtrace {
 namespace {
 
-// About a million mappings, which is 15 times the kernel's default limit.
+// With their usage, about twice as many mappings as the kernel allows by default.
 constexpr size_t kMaxMapsBytes = size_t{96} << 20;
 
 // By O_PATH first, since opening a device or a FIFO could have effects or block.
@@ -35,6 +37,17 @@ absl::StatusOr<UniqueFd> OpenRegularFile(const std::string& path, const std::str
   return OpenForReading(fmt::format("/proc/self/fd/{}", handle.get()));
 }
 
+void AddFigure(std::string_view line, MappingUsage& usage) {
+  const std::string_view key = line.substr(0, line.find(':'));
+  line.remove_prefix(std::min(line.find_first_of("0123456789"), line.size()));
+  uint64_t kibibytes = 0;
+  std::from_chars(line.data(), line.data() + line.size(), kibibytes);
+  if (key == "Rss") usage.rss = kibibytes * 1024;
+  if (key == "Pss") usage.pss = kibibytes * 1024;
+  if (key == "Swap") usage.swapped = kibibytes * 1024;
+  if (key == "Private_Clean" || key == "Private_Dirty") usage.exclusive += kibibytes * 1024;
+}
+
 }  // namespace
 
 bool Mapping::is_shared_memory() const {
@@ -47,6 +60,11 @@ std::vector<Mapping> ParseMappings(std::string_view maps) {
   std::vector<Mapping> mappings;
   for (const absl::string_view piece :
        absl::StrSplit(absl::string_view(maps.data(), maps.size()), '\n')) {
+    // Only the lines of figures under a mapping start with a capital.
+    if (!piece.empty() && absl::ascii_isupper(piece[0])) {
+      if (!mappings.empty()) AddFigure({piece.data(), piece.size()}, mappings.back().usage);
+      continue;
+    }
     const std::string line(piece);
     Mapping mapping;
     char permissions[5] = {};
@@ -59,6 +77,7 @@ std::vector<Mapping> ParseMappings(std::string_view maps) {
                     &mapping.file.inode, &path_start) != 7) {
       continue;
     }
+    mapping.readable = permissions[0] == 'r';
     mapping.writable = permissions[1] == 'w';
     mapping.executable = permissions[2] == 'x';
     mapping.shared = permissions[3] == 's';
@@ -69,8 +88,10 @@ std::vector<Mapping> ParseMappings(std::string_view maps) {
   return mappings;
 }
 
-absl::StatusOr<std::vector<Mapping>> ReadMappings(pid_t pid) {
-  const auto maps = ReadFile(fmt::format("/proc/{}/maps", pid), kMaxMapsBytes);
+absl::StatusOr<std::vector<Mapping>> ReadMappings(pid_t pid, MappingDetail detail) {
+  const auto maps =
+      ReadFile(fmt::format("/proc/{}/{}", pid, detail == MappingDetail::kUsage ? "smaps" : "maps"),
+               kMaxMapsBytes);
   if (absl::IsPermissionDenied(maps.status())) {
     return Problem(absl::StatusCode::kPermissionDenied, CauseOf(maps.status()), kRemedyForAccess);
   }
@@ -103,7 +124,7 @@ absl::StatusOr<UniqueFd> OpenFileOfProcess(pid_t pid, const std::string& path) {
 }
 
 bool MapsFileOnDisk(pid_t pid, Range range) {
-  const uint64_t end = (range.end + kPageBytes - 1) / kPageBytes * kPageBytes;
+  const uint64_t end = AlignUp(range.end, kPageBytes);
   std::error_code error;
   const Mapping mapping{
       .shared = true,

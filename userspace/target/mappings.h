@@ -22,15 +22,27 @@ struct FileId {
   auto operator<=>(const FileId&) const = default;
 };
 
+struct MappingUsage {
+  uint64_t rss = 0;
+  uint64_t pss = 0;
+  uint64_t exclusive = 0;  // Resident, and mapped by no other process.
+  uint64_t swapped = 0;
+};
+
+// The kernel walks every page table to give the usage.
+enum class MappingDetail { kPlace, kUsage };
+
 struct Mapping {
   uint64_t start = 0;
   uint64_t end = 0;
   uint64_t offset = 0;
+  bool readable = false;
   bool writable = false;
   bool executable = false;
   bool shared = false;
   FileId file;       // Its inode is 0 for anonymous memory.
   std::string path;  // In the process's own mount namespace. The file may be gone from there.
+  MappingUsage usage;
 
   Range range() const { return {start, end}; }
   bool is_anonymous() const { return file.inode == 0 && !shared; }
@@ -42,7 +54,8 @@ inline constexpr std::string_view kRemedyForAccess =
     "Run torchtrace with sudo. In a container, add the SYS_PTRACE capability.";
 
 std::vector<Mapping> ParseMappings(std::string_view maps);
-absl::StatusOr<std::vector<Mapping>> ReadMappings(pid_t pid);
+absl::StatusOr<std::vector<Mapping>> ReadMappings(pid_t pid,
+                                                  MappingDetail detail = MappingDetail::kPlace);
 
 // The very file that is mapped, even in a container or after it was deleted or replaced.
 absl::StatusOr<UniqueFd> OpenMappedFile(pid_t pid, const Mapping& mapping);

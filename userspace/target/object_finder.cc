@@ -1,7 +1,6 @@
 #include "target/object_finder.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "target/glibc_chunk.h"
@@ -10,21 +9,6 @@ namespace torchtrace {
 namespace {
 
 constexpr size_t kMaxObjectsOfAKind = 4'000'000;
-
-// The loader writes a vtable's pointers, except in a program with a fixed address.
-std::vector<Range> RangesWithVtables(const AddressSpace& space) {
-  std::set<FileId> libraries;
-  for (const Mapping& mapping : space.mappings()) {
-    if (mapping.executable && !mapping.is_anonymous()) libraries.insert(mapping.file);
-  }
-  std::vector<Range> ranges;
-  for (const Mapping& mapping : space.mappings()) {
-    if (mapping.executable || !libraries.contains(mapping.file)) continue;
-    if (mapping.start <= UINT32_MAX) ranges.push_back(mapping.range());
-    for (const Range run : space.pages().Written(mapping.range())) ranges.push_back(run);
-  }
-  return ranges;
-}
 
 void Keep(std::vector<uint64_t>& addresses, uint64_t address) {
   if (addresses.size() < kMaxObjectsOfAKind) addresses.push_back(address);
@@ -39,8 +23,7 @@ ObjectFinder::ObjectFinder(AddressSpace& space, CppClasses& cpp_classes,
       python_classes_(python_classes),
       tensor_sizes_(tensor_sizes),
       class_pages_(kFilterBits) {
-  for (const Range range : RangesWithVtables(space)) {
-    library_data_.Add(range);
+  for (const Range range : cpp_classes.vtable_ranges().List()) {
     const uint64_t pages = std::min<uint64_t>(range.size() / kPageBytes, kFilterBits);
     for (uint64_t page = 0; page < pages; ++page)
       class_pages_[(range.start / kPageBytes + page) % kFilterBits] = true;
@@ -98,7 +81,7 @@ bool ObjectFinder::Visit(uint64_t address, std::string_view bytes, HeapScan* sca
   for (size_t at = 0; at + kChunkAlignment <= bytes.size(); at += kChunkAlignment) {
     const uint64_t first = ValueAt(bytes, at);
     const uint64_t second = ValueAt(bytes, at + kWordBytes);
-    if (first >= kPageBytes && MayBeClass(first) && library_data_.Contains(first)) {
+    if (first >= kPageBytes && MayBeClass(first) && cpp_classes_.vtable_ranges().Contains(first)) {
       has_objects = true;
       AddCppObject(cpp_classes_.Of(first), address + at, bytes.substr(at), scan);
     } else if (first != 0 && first <= UINT32_MAX && second >> 32 < 0x8000 && MayBeClass(second)) {

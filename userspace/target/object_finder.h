@@ -32,8 +32,8 @@ class ObjectFinder {
 
   // False if it was stopped, or there were too many objects to keep.
   bool ScanHeap(HeapScan::StopCondition should_stop);
-  // Finds the storages, tensors and nodes afresh, near where they were. That is quick, so in a running job
-  // the result is much closer to one moment's.
+  // Finds the storages, tensors and nodes afresh, near where they were. That is quick, so in a
+  // running job the result is much closer to one moment's.
   void ScanAgain();
 
   FoundObjects& found() { return found_; }
@@ -50,7 +50,6 @@ class ObjectFinder {
   CppClasses& cpp_classes_;
   const PythonClasses& python_classes_;
   uint16_t tensor_sizes_;
-  RangeSet library_data_;
   std::vector<bool> class_pages_;  // Rules out nearly every word at the cost of one load.
   FoundObjects found_;
 };

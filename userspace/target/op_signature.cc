@@ -1,13 +1,10 @@
 #include "target/op_signature.h"
 
-#include <cxxabi.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <initializer_list>
-#include <memory>
 
 #include "binary/processor.h"
+#include "binary/symbol_index.h"
 
 namespace torchtrace {
 namespace {
@@ -83,12 +80,6 @@ bool ReturnsInMemory(std::string_view schema) {
 }
 
 }  // namespace
-
-std::string Demangle(std::string_view symbol) {
-  const std::unique_ptr<char, decltype(&std::free)> text(
-      abi::__cxa_demangle(std::string(symbol).c_str(), nullptr, nullptr, nullptr), &std::free);
-  return text != nullptr ? text.get() : "";
-}
 
 std::optional<std::vector<Parameter>> ParametersOf(std::string_view symbol,
                                                    std::string_view schema) {

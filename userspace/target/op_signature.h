@@ -26,9 +26,6 @@ struct Parameter {
   bool operator==(const Parameter&) const = default;
 };
 
-// Empty if `symbol` is not a mangled C++ name.
-std::string Demangle(std::string_view symbol);
-
 // The C++ types are in the symbol. Only the schema has the result, whose address may be a hidden
 // first argument. Nothing if the symbol cannot be read.
 std::optional<std::vector<Parameter>> ParametersOf(std::string_view symbol,

@@ -76,12 +76,6 @@ std::string ThreadCommand(pid_t pid, pid_t tid) {
   return name;
 }
 
-uint64_t ProportionalBytes(pid_t pid) {
-  const std::string totals = ReadFile(fmt::format("/proc/{}/smaps_rollup", pid)).value_or("");
-  const size_t at = totals.find("\nPss:");
-  return at != std::string::npos ? std::strtoull(totals.c_str() + at + 5, nullptr, 10) * 1024 : 0;
-}
-
 std::vector<pid_t> ListIds(const std::string& folder) {
   std::vector<pid_t> ids;
   std::error_code error;

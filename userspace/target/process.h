@@ -41,9 +41,6 @@ absl::StatusOr<pid_t> ProcessOfThread(pid_t tid);
 // The kernel's name for the thread. Empty if it is gone.
 std::string ThreadCommand(pid_t pid, pid_t tid);
 
-// Its PSS: resident bytes, with each shared page divided among its users.
-uint64_t ProportionalBytes(pid_t pid);
-
 // The entries of a folder whose names are numbers.
 std::vector<pid_t> ListIds(const std::string& folder);
 

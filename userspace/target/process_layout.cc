@@ -36,6 +36,11 @@ absl::Status LearnFile(const Mapping& mapping, Disassembler& disassembler, Targe
 FileLayout LayoutOf(const ElfFile& file, const KnownSymbols& symbols, Disassembler& disassembler) {
   FileLayout layout{.has_ops = symbols.First(Known::kOpCall) != nullptr};
   FindPython(file, symbols, layout);
+  if (symbols.First(Known::kMalloc) != nullptr) {
+    if (symbols.First(Known::kJemalloc) != nullptr) layout.allocator = "jemalloc";
+    if (symbols.First(Known::kTcmalloc) != nullptr) layout.allocator = "tcmalloc";
+    if (symbols.First(Known::kMimalloc) != nullptr) layout.allocator = "mimalloc";
+  }
   const Symbol* dim = symbols.First(Known::kDimCustom);
   const Symbol* numel = symbols.First(Known::kNumelCustom);
   if (dim != nullptr && numel != nullptr)
@@ -73,6 +78,7 @@ uint64_t LoadBias(const std::vector<LoadSegment>& segments, const Mapping& mappi
 
 void TargetInfo::Learn(const FileLayout& file, uint64_t bias, const std::string& path) {
   layout.has_ops |= file.has_ops;
+  if (!file.allocator.empty()) layout.allocator = file.allocator;
   if (file.python_runtime && !layout.python_runtime) {
     layout.python_runtime = *file.python_runtime + bias;
     layout.python_minor = file.python_minor;

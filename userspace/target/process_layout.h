@@ -30,6 +30,7 @@ struct FileLayout {
   std::optional<uint64_t> python_tensor_class;  // Of the pointer to torch.Tensor.
   std::optional<uint64_t> external_deleter;     // What frees a storage that from_numpy made.
   bool has_ops = false;
+  std::string allocator;  // The name of a malloc that replaces glibc's.
 };
 
 FileLayout LayoutOf(const ElfFile& file, const KnownSymbols& symbols, Disassembler& disassembler);

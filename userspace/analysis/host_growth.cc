@@ -1,0 +1,336 @@
+#include "analysis/host_growth.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "analysis/describe.h"
+#include "analysis/growth.h"
+#include "analysis/host_advice.h"
+#include "analysis/line_shares.h"
+#include "analysis/part.h"
+
+namespace torchtrace {
+namespace {
+
+constexpr size_t kListedLines = 3;
+
+using Figure = absl::FunctionRef<double(const Breakdown&)>;
+
+double Resident(const Breakdown& breakdown, Part part) {
+  return static_cast<double>(breakdown.rss[part]);
+}
+
+double Private(const Breakdown& breakdown) {
+  return static_cast<double>(TotalOf(breakdown.rss)) - Resident(breakdown, Part::kFiles);
+}
+
+std::string Bytes(double bytes) {
+  return FormatBytes(static_cast<uint64_t>(std::clamp(bytes, 0.0, 1e18)));
+}
+
+double SumOf(const std::vector<LineShare>& lines) {
+  double sum = 0;
+  for (const LineShare& line : lines) sum += line.bytes;
+  return sum;
+}
+
+std::string LineOrNone(const LineShare& line) {
+  return line.location.empty() ? "a thread with no Python stack" : line.location;
+}
+
+class Diagnostician {
+ public:
+  Diagnostician(const ProcessHistory& history, const Definitions& definitions,
+                std::vector<Finding> findings)
+      : history_(history),
+        samples_(history.samples),
+        definitions_(definitions),
+        findings_(std::move(findings)) {}
+
+  std::vector<Finding> Diagnose() && {
+    CheckCopies();
+    CheckPart(Part::kSharedMemory, "shared_memory", "Shared memory grows", advice::kSharedMemory);
+    CheckPart(Part::kPython, "python_growth", "Python objects pile up", advice::kPython);
+    CheckPart(Part::kAnonymous, "mmap_growth", "Mappings outside malloc grow", advice::kMappings);
+    CheckPart(Part::kStacks, "mmap_growth", "Threads' stacks grow", advice::kMappings);
+    CheckFragmentation();
+    CheckHeap();
+    SortByWeight(findings_);
+    if (history_.kill) {
+      AddKill(*history_.kill);
+    } else {
+      AddTimeLeft();
+    }
+    return std::move(findings_);
+  }
+
+ private:
+  // Nothing for a gain that is small, or small beside the figure's own swings.
+  std::optional<Growth> GrowthOf(Figure figure) const {
+    constexpr size_t kMostLevels = 7;
+    constexpr double kLeastGain = 2 << 20;
+    constexpr double kLeastShareOfProcess = 0.002;
+    // With samples to spare, the lowest of each run of them is the steadier figure.
+    const size_t count = samples_.size() >= 3 * kMostLevels ? kMostLevels : samples_.size();
+    std::vector<Level> levels;
+    double swing = 0;
+    for (size_t i = 0; i < samples_.size(); ++i) {
+      const Level level{samples_[i].time, figure(samples_[i].breakdown)};
+      if (i * count / samples_.size() == levels.size()) levels.push_back(level);
+      if (level.bytes < levels.back().bytes) levels.back() = level;
+    }
+    for (size_t i = 1; i < levels.size(); ++i)
+      swing = std::max(swing, levels[i - 1].bytes - levels[i].bytes);
+    const std::optional<Growth> growth = SteadyGrowth(levels);
+    if (!growth) return std::nullopt;
+    const double least = std::max(
+        {kLeastGain, 3 * swing, kLeastShareOfProcess * Private(samples_.back().breakdown)});
+    return growth->bytes >= least ? growth : std::nullopt;
+  }
+
+  std::optional<Growth> GrowthOf(Part part) const {
+    return GrowthOf([&](const Breakdown& breakdown) { return Resident(breakdown, part); });
+  }
+
+  // Since the first third, which holds any warming up.
+  std::vector<LineShare> LaterLines(ShareFilter counts) const {
+    const std::vector<StackShare>& last = samples_.back().stacks;
+    std::vector<LineShare> lines =
+        LineShares(definitions_, last, counts, samples_[samples_.size() / 3].stacks);
+    return !lines.empty() ? lines : LineShares(definitions_, last, counts);
+  }
+
+  std::vector<LineShare> LinesOf(Part part, uint8_t without_flags) const {
+    return LaterLines([&](const StackShare& share) {
+      return share.kind == static_cast<uint8_t>(part) && (share.flags & without_flags) == 0;
+    });
+  }
+
+  std::string Rise(std::string_view what, Figure figure) const {
+    return fmt::format("{} went from {} to {} in {}", what,
+                       Bytes(figure(samples_.front().breakdown)),
+                       Bytes(figure(samples_.back().breakdown)),
+                       FormatDuration(samples_.back().time - samples_.front().time));
+  }
+
+  std::string RiseOf(Part part) const {
+    return Rise(fmt::format("\"{}\"", WordsFor(part)),
+                [&](const Breakdown& breakdown) { return Resident(breakdown, part); });
+  }
+
+  bool IsInOneDnn(StackId stack) const {
+    const std::vector<const StackFrame*> frames = definitions_.FramesOf(stack);
+    return std::any_of(frames.begin(), frames.end(), [&](const StackFrame* frame) {
+      const std::string& name = definitions_.TextOf(frame->function);
+      return frame->kind == FrameKind::kNative &&
+             (name.starts_with("dnnl") || name.starts_with("ideep"));
+    });
+  }
+
+  void Add(Finding finding, const std::vector<LineShare>& lines) {
+    finding.pid = history_.process.pid;
+    const auto named = std::find_if(lines.begin(), lines.end(),
+                                    [](const LineShare& line) { return !line.location.empty(); });
+    // A line with a sliver of the bytes is not the cause.
+    if (finding.location.empty() && named != lines.end() && named->bytes >= lines[0].bytes / 4)
+      finding.location = named->location;
+    for (size_t i = 0; i < std::min(lines.size(), kListedLines); ++i) {
+      const std::string inner = DescribeInnerFrames(definitions_, lines[i].stack);
+      finding.evidence.push_back(
+          fmt::format("{:.0f}% of it came in at {}{}{}", 100 * lines[i].bytes / SumOf(lines),
+                      LineOrNone(lines[i]), inner.empty() ? "" : ", ", inner));
+    }
+    const bool is_cache = finding.kind == "heap_growth" || finding.kind == "mmap_growth";
+    if (is_cache && !lines.empty() && IsInOneDnn(lines[0].stack))
+      finding.advice = advice::kShapeCache;
+
+    const auto same = std::find_if(findings_.begin(), findings_.end(), [&](const Finding& other) {
+      return other.kind == finding.kind;
+    });
+    if (same == findings_.end()) return findings_.push_back(std::move(finding));
+    if (finding.bytes_per_second > same->bytes_per_second) std::swap(finding, *same);
+    same->bytes_per_second += finding.bytes_per_second;
+    same->summary += ". " + finding.summary;
+    same->evidence.insert(same->evidence.end(), finding.evidence.begin(), finding.evidence.end());
+  }
+
+  static Finding Make(std::string_view kind, std::string_view what, double rate,
+                      std::string evidence, std::string_view advice) {
+    return {.kind = std::string(kind),
+            .bytes_per_second = rate,
+            .summary = fmt::format("{} at {}", what, FormatRate(rate)),
+            .evidence = {std::move(evidence)},
+            .advice = std::string(advice)};
+  }
+
+  void CheckPart(Part part, std::string_view kind, std::string_view what, std::string_view advice) {
+    if (const std::optional<Growth> growth = GrowthOf(part)) {
+      Add(Make(kind, what, growth->per_second(), RiseOf(part), advice),
+          LinesOf(part, StackShare::kCopiedOnWrite));
+    }
+  }
+
+  void CheckCopies() {
+    const auto inherited = [](const Breakdown& b) {
+      return static_cast<double>(b.inherited_bytes);
+    };
+    const std::optional<Growth> growth =
+        GrowthOf([&](const Breakdown& b) { return -inherited(b); });
+    if (!growth) return;
+    const std::vector<LineShare> lines = LaterLines(
+        [](const StackShare& share) { return (share.flags & StackShare::kCopiedOnWrite) != 0; });
+    // A page also stops being shared when all the others have copied it, which costs nothing here.
+    if (SumOf(lines) < growth->bytes / 4) return;
+    Add(Make("copy_on_write", "Pages that were shared since a fork are copied",
+             growth->per_second(), Rise("What is still shared", inherited), advice::kCopyOnWrite),
+        lines);
+  }
+
+  void CheckFragmentation() {
+    const std::optional<Growth> growth = GrowthOf(Part::kFreedHeap);
+    // A job that frees what it held leaves holes too, but does not grow.
+    const std::optional<Growth> whole = growth ? GrowthOf(Private) : std::nullopt;
+    if (!growth || !whole) return;
+    Finding finding = Make("fragmentation", "Heap that is freed but still resident grows",
+                           std::min(growth->per_second(), whole->per_second()),
+                           RiseOf(Part::kFreedHeap), advice::kFragmentation);
+    finding.evidence.push_back(RiseOf(Part::kHeap));
+    Add(std::move(finding), LinesOf(Part::kFreedHeap, StackShare::kCopiedOnWrite));
+  }
+
+  void CheckHeap() {
+    // A node's edges, saved variables and their tensors are blocks of their own, and come to a few
+    // times its size.
+    constexpr double kGraphBytesPerNodeByte = 5;
+    const bool is_glibc = samples_.empty() || samples_.back().breakdown.allocator.empty();
+    const Part part = is_glibc ? Part::kHeap : Part::kUnexplained;
+    const std::optional<Growth> growth = GrowthOf(part);
+    if (!growth) return;
+    const std::optional<Growth> graph = GrowthOf([](const Breakdown& b) {
+      return kGraphBytesPerNodeByte * static_cast<double>(b.node_bytes);
+    });
+    const double in_graph = graph ? std::min(graph->per_second(), growth->per_second()) : 0;
+    if (graph) AddGraph(in_graph);
+    const double rest = growth->per_second() - in_graph;
+    if (rest < growth->per_second() / 4) return;
+
+    Finding finding = Make("heap_growth", "Heap blocks other than tensors pile up", rest,
+                           RiseOf(part), advice::kHeap);
+    if (!is_glibc) {
+      finding.evidence.push_back(
+          fmt::format("The job uses {}, whose live blocks cannot be told from freed ones or from "
+                      "other mappings",
+                      samples_.back().breakdown.allocator));
+    }
+    const std::vector<LineShare> lines = LinesOfHeap(part, finding);
+    Add(std::move(finding), lines);
+  }
+
+  std::vector<LineShare> LinesOfHeap(Part part, Finding& finding) const {
+    if (history_.heap && history_.heap->live_bytes > 0) {
+      return LineShares(definitions_, history_.heap->stacks, [](const StackShare& share) {
+        return share.kind == static_cast<uint8_t>(HeapFigure::kLive);
+      });
+    }
+    // A block often takes the place of a tensor, which then is what touches new pages.
+    const std::vector<LineShare> all = LinesOf(part, StackShare::kCopiedOnWrite);
+    std::vector<LineShare> own =
+        LinesOf(part, StackShare::kCopiedOnWrite | StackShare::kTouchedAsTensor);
+    if (SumOf(own) < SumOf(all) / 2) {
+      finding.evidence.emplace_back(
+          "Most of these pages held tensors first, so the line is uncertain. --heap would tell");
+    }
+    return own;
+  }
+
+  // The graph hangs from the last node that a step makes, or from one that backward never reaches.
+  void AddGraph(double rate) {
+    Finding finding = Make("graph_growth", "Autograd nodes pile up", rate,
+                           fmt::format("The live nodes went from {} to {}",
+                                       FormatCount(samples_.front().breakdown.nodes),
+                                       FormatCount(samples_.back().breakdown.nodes)),
+                           advice::kGraph);
+    const auto merit = [&](const std::pair<const ContextId, NodeSite>& entry) {
+      const NodeSite& site = entry.second;
+      const bool is_root = site.made_last > 1;
+      return std::tuple(is_root, site.evaluated == 0,
+                        definitions_.Get(entry.first).module == NameId::kNone, site.made_last);
+    };
+    const auto root = std::max_element(history_.node_sites.begin(), history_.node_sites.end(),
+                                       [&](auto& a, auto& b) { return merit(a) < merit(b); });
+    if (root != history_.node_sites.end()) {
+      finding.location = UserLocation(definitions_, root->first);
+      finding.evidence.push_back("Each step's graph ends in the tensor that is made at " +
+                                 finding.location);
+    }
+    Add(std::move(finding),
+        LinesOf(Part::kHeap, StackShare::kCopiedOnWrite | StackShare::kTouchedAsTensor));
+  }
+
+  void AddTimeLeft() {
+    double rate = 0;
+    for (const Finding& finding : findings_) rate += finding.bytes_per_second;
+    if (rate <= 0 || samples_.empty() || samples_.back().limit.bytes == 0) return;
+    const MemoryLimit& limit = samples_.back().limit;
+    const auto room = static_cast<double>(limit.bytes - std::min(limit.bytes, limit.used_bytes));
+    findings_.front().evidence.push_back(
+        fmt::format("At this process's rate, the limit of {} on {} is {} away",
+                    FormatBytes(limit.bytes), limit.cgroup, FormatLongTime(room / rate)));
+  }
+
+  void AddKill(const OutOfMemory& kill) {
+    const ProcessStart& victim = history_.process;
+    Finding finding{.kind = std::string(kOutOfMemoryKind),
+                    .pid = victim.pid,
+                    .summary = fmt::format(
+                        "The kernel killed PID {} ({}) when {}", victim.pid, victim.command,
+                        kill.limit.bytes == 0
+                            ? "the machine, or a cgroup that cannot be seen, ran out of memory"
+                            : fmt::format("the cgroup {} reached its limit of {}",
+                                          kill.limit.cgroup, FormatBytes(kill.limit.bytes))),
+                    .advice = std::string(advice::kOutOfMemory)};
+    if (!samples_.empty()) {
+      std::vector<std::string> parts;
+      for (const PartName& name : kParts)
+        parts.push_back(fmt::format("{} {}", name.words,
+                                    FormatBytes(samples_.back().breakdown.pss[name.part])));
+      finding.evidence.push_back(fmt::format("{} before, it held: {}",
+                                             FormatDuration(kill.time - samples_.back().time),
+                                             fmt::join(parts, ", ")));
+    }
+    const std::vector<LineShare> lines =
+        LineShares(definitions_, kill.stacks, [](const StackShare&) { return true; });
+    // A ring may have lost the start, from which the stacks count.
+    const Nanos since = samples_.empty() ? victim.time : std::min(victim.time, samples_[0].time);
+    const auto rate_of = [&](double bytes) {
+      return Growth{bytes, std::max<Nanos>(kill.time - since, 1)}.per_second();
+    };
+    for (size_t i = 0; i < std::min(lines.size(), kListedLines); ++i) {
+      finding.evidence.push_back(fmt::format("About {} ({}) came in at {}", Bytes(lines[i].bytes),
+                                             FormatRate(rate_of(lines[i].bytes)),
+                                             LineOrNone(lines[i])));
+    }
+    for (const Finding& cause : findings_) finding.bytes_per_second += cause.bytes_per_second;
+    if (!findings_.empty()) finding.location = findings_[0].location;
+    if (findings_.empty()) finding.bytes_per_second = rate_of(SumOf(lines));
+    if (finding.location.empty() && !lines.empty()) finding.location = lines[0].location;
+    findings_.insert(findings_.begin(), std::move(finding));
+  }
+
+  const ProcessHistory& history_;
+  const std::vector<HostMemory>& samples_;
+  const Definitions& definitions_;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace
+
+std::vector<Finding> FindHostGrowth(const ProcessHistory& history, const Definitions& definitions,
+                                    std::vector<Finding> of_tensors) {
+  return Diagnostician(history, definitions, std::move(of_tensors)).Diagnose();
+}
+
+}  // namespace torchtrace

@@ -1,0 +1,117 @@
+#include "target/unwinder.h"
+
+#include <elfutils/libdwfl.h>
+#include <fcntl.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "target/memory.h"
+#include "target/process_layout.h"
+
+namespace torchtrace {
+
+struct Unwinder::Callbacks {
+  // Debug information is never looked for: the search would follow paths that the target names, and
+  // might go to the network.
+  static int FindNothing(Dwfl_Module* /*module*/, void** /*data*/, const char* /*name*/,
+                         Dwarf_Addr /*base*/, const char* /*file*/, const char* /*link*/,
+                         GElf_Word /*checksum*/, char** /*found*/) {
+    return -1;
+  }
+
+  static pid_t NextThread(Dwfl* /*session*/, void* self, void** thread) {
+    return std::exchange(*thread, self) == nullptr ? static_cast<Unwinder*>(self)->pid_ : 0;
+  }
+
+  static bool ReadWord(Dwfl* /*session*/, Dwarf_Addr address, Dwarf_Word* word, void* self) {
+    const StackCopy& stack = *static_cast<Unwinder*>(self)->stack_;
+    *word = ValueAt(stack.bytes, address - stack.address);
+    return address - stack.address < stack.bytes.size();
+  }
+
+  static bool SetRegisters(Dwfl_Thread* thread, void* self) {
+    const std::span<const uint64_t> registers = static_cast<Unwinder*>(self)->stack_->registers;
+    return dwfl_thread_state_registers(thread, 0, static_cast<unsigned>(registers.size()),
+                                       registers.data());
+  }
+
+  static int OnFrame(Dwfl_Frame* frame, void* data) {
+    constexpr size_t kMaxFrames = 96;
+    Unwinder& self = *static_cast<Unwinder*>(data);
+    Dwarf_Addr address = 0;
+    if (!dwfl_frame_pc(frame, &address, nullptr)) return DWARF_CB_ABORT;
+    if (!self.frames_.empty()) --address;  // A return address lies after its call.
+    // This also gives libdw the file, which it needs for the next frame.
+    const Library* library = self.LibraryAt(address);
+    if (library == nullptr) return DWARF_CB_ABORT;
+    std::string function =
+        library->symbols ? library->symbols->NameAt(address - library->bias) : "";
+    // The frames beyond are those of the Python stack.
+    if (function.starts_with("_PyEval_EvalFrameDefault")) return DWARF_CB_ABORT;
+    self.frames_.push_back({library->path, std::move(function)});
+    return self.frames_.size() < kMaxFrames ? DWARF_CB_OK : DWARF_CB_ABORT;
+  }
+
+  static constexpr Dwfl_Callbacks kForFiles = {.find_debuginfo = FindNothing};
+  static constexpr Dwfl_Thread_Callbacks kForThreads = {
+      .next_thread = NextThread, .memory_read = ReadWord, .set_initial_registers = SetRegisters};
+};
+
+Unwinder::~Unwinder() { dwfl_end(session_); }
+
+void Unwinder::Forget() {
+  dwfl_end(std::exchange(session_, nullptr));
+  is_attached_ = false;
+  code_.reset();
+  libraries_.clear();
+}
+
+std::vector<NativeFrame> Unwinder::Unwind(const StackCopy& stack) {
+  if (session_ == nullptr) session_ = dwfl_begin(&Callbacks::kForFiles);
+  // libdw learns the processor from the first file.
+  if (session_ == nullptr || LibraryAt(stack.registers.back()) == nullptr) return {};
+  is_attached_ =
+      is_attached_ || dwfl_attach_state(session_, nullptr, pid_, &Callbacks::kForThreads, this);
+  stack_ = &stack;
+  if (is_attached_) dwfl_getthread_frames(session_, pid_, Callbacks::OnFrame, this);
+  stack_ = nullptr;
+  return std::exchange(frames_, {});
+}
+
+const Unwinder::Library* Unwinder::LibraryAt(uint64_t address) {
+  if (!code_) {
+    code_ = ReadMappings(pid_).value_or(std::vector<Mapping>());
+    std::erase_if(*code_, [](const Mapping& m) { return !m.executable || m.is_anonymous(); });
+  }
+  const auto mapping = std::partition_point(code_->begin(), code_->end(),
+                                            [&](const Mapping& m) { return m.end <= address; });
+  if (mapping == code_->end() || mapping->start > address) return nullptr;
+  const auto [entry, is_new] = libraries_.try_emplace(mapping->start);
+  if (is_new) entry->second = Load(*mapping);
+  return &entry->second;
+}
+
+Unwinder::Library Unwinder::Load(const Mapping& mapping) {
+  Library library{mapping.path};
+  const absl::StatusOr<UniqueFd> fd = OpenMappedFile(pid_, mapping);
+  absl::StatusOr<ElfFile> file = fd.ok() ? ElfFile::Open(fd->get()) : fd.status();
+  if (!file.ok()) return library;
+  library.bias = LoadBias(file->segments(), mapping);
+  library.symbols = indexes_[mapping.file].lock();
+  if (!library.symbols)
+    indexes_[mapping.file] = library.symbols = std::make_shared<SymbolIndex>(*std::move(file));
+  if (std::find(kept_indexes_.begin(), kept_indexes_.end(), library.symbols) == kept_indexes_.end())
+    kept_indexes_.push_back(library.symbols);
+
+  UniqueFd copy(fcntl(fd->get(), F_DUPFD_CLOEXEC, 0));
+  dwfl_report_begin_add(session_);
+  if (copy.valid() && dwfl_report_elf(session_, mapping.path.c_str(), mapping.path.c_str(),
+                                      copy.get(), library.bias, true) != nullptr) {
+    copy.Release();  // It is libdw's now.
+  }
+  dwfl_report_end(session_, nullptr, nullptr);
+  return library;
+}
+
+}  // namespace torchtrace

@@ -1,0 +1,72 @@
+// Turns a copy of a thread's registers and stack into its callers, by the libraries' unwind tables.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "binary/symbol_index.h"
+#include "target/mappings.h"
+
+struct Dwfl;
+
+namespace torchtrace {
+
+struct NativeFrame {
+  std::string library;
+  std::string function;  // Empty if the library has no symbol for it.
+};
+
+struct StackCopy {
+  std::span<const uint64_t> registers;  // By their DWARF numbers. The last is the program counter.
+  uint64_t address = 0;
+  std::string_view bytes;
+};
+
+// Processes share these, which are large.
+using SymbolIndexes = std::map<FileId, std::weak_ptr<const SymbolIndex>>;
+
+class Unwinder {
+ public:
+  Unwinder(pid_t pid, SymbolIndexes& indexes) : pid_(pid), indexes_(indexes) {}
+  Unwinder(const Unwinder&) = delete;
+  Unwinder& operator=(const Unwinder&) = delete;
+  ~Unwinder();
+
+  // Innermost first. It ends at Python's interpreter, at code with no tables, or with the copy.
+  std::vector<NativeFrame> Unwind(const StackCopy& stack);
+
+  // The process has loaded or unloaded code.
+  void Forget();
+
+ private:
+  struct Library {
+    std::string path;
+    uint64_t bias = 0;
+    std::shared_ptr<const SymbolIndex> symbols;  // Null if it cannot be read.
+  };
+  struct Callbacks;
+
+  // Null if no file's code is there.
+  const Library* LibraryAt(uint64_t address);
+  Library Load(const Mapping& mapping);
+
+  pid_t pid_;
+  SymbolIndexes& indexes_;
+  Dwfl* session_ = nullptr;
+  bool is_attached_ = false;
+  std::optional<std::vector<Mapping>> code_;
+  std::map<uint64_t, Library> libraries_;  // By the start of the mapping.
+  std::vector<std::shared_ptr<const SymbolIndex>> kept_indexes_;
+  const StackCopy* stack_ = nullptr;
+  std::vector<NativeFrame> frames_;
+};
+
+}  // namespace torchtrace
