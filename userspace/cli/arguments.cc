@@ -22,6 +22,7 @@ constexpr const char* kSummary =
   sudo torchtrace [options] -- COMMAND...  start a command and trace it
   sudo torchtrace -a [options]             trace every PyTorch process
   sudo torchtrace snapshot -p PID          list its tensors and threads now, with no probes
+  sudo torchtrace top                      watch the whole machine's memory
   torchtrace report FILE [options]         print a capture's table again
   torchtrace memory FILE [options]         show its memory: timeline, peak and what grows
   torchtrace export FILE [options]         write it as a flame graph, a trace or a table
@@ -77,6 +78,7 @@ class Parser {
     AddMemory();
     AddExport();
     AddSnapshot();
+    AddTop();
     AddDoctor();
   }
 
@@ -120,6 +122,7 @@ class Parser {
     if (chosen->get_name() == "memory") return memory_;
     if (chosen->get_name() == "export") return Exporting();
     if (chosen->get_name() == "snapshot") return snapshot_;
+    if (chosen->get_name() == "top") return top_;
     return doctor_;
   }
 
@@ -251,6 +254,19 @@ class Parser {
     command.add_flag("--json", snapshot_.json, "Print JSON");
   }
 
+  void AddTop() {
+    CLI::App& command = *app_.add_subcommand(
+        "top", "Show the machine's memory by cgroup, process and kind, live (no probes)");
+    command.add_flag("--once", top_.once, "Take two readings, print the second and exit");
+    command.add_flag("--json", top_.json, "Print JSON, a line for each reading");
+    command.add_option("--cgroup", top_.cgroup, "List only this cgroup and those below it")
+        ->type_name("PATH");
+    AddValue(command, "--interval", "TIME", top_.interval, ParseDuration,
+             "The time between readings. Default: 1s");
+    AddValue(command, "--sort-by", "KEY", top_.sort_by, ParseTopOrder,
+             "total (default), growth, time_left, anonymous, shared, files, swap or name");
+  }
+
   void AddDoctor() {
     CLI::App& doctor =
         *app_.add_subcommand("doctor", "Say what works here, and how to mend the rest");
@@ -289,6 +305,7 @@ class Parser {
   MemoryCommand memory_;
   ExportCommand export_;
   SnapshotCommand snapshot_;
+  TopCommand top_;
   DoctorCommand doctor_;
   absl::Status bad_value_;
 };

@@ -13,6 +13,7 @@
 #include "analysis/sort_key.h"
 #include "base/status.h"
 #include "base/units.h"
+#include "output/top_order.h"
 
 namespace torchtrace {
 
@@ -71,6 +72,14 @@ struct SnapshotCommand {
   bool json = false;
 };
 
+struct TopCommand {
+  std::string cgroup;
+  Nanos interval = kSecond;
+  TopOrder sort_by = TopOrder::kTotal;
+  bool once = false;
+  bool json = false;
+};
+
 struct DoctorCommand {
   std::optional<pid_t> pid;
   bool json = false;
@@ -82,13 +91,14 @@ struct PrintCommand {
 };
 
 using Command = std::variant<RecordCommand, ReportCommand, MemoryCommand, ExportCommand,
-                             SnapshotCommand, DoctorCommand, PrintCommand>;
+                             SnapshotCommand, TopCommand, DoctorCommand, PrintCommand>;
 
 absl::StatusOr<int> Run(const RecordCommand& command);
 absl::StatusOr<int> Run(const ReportCommand& command);
 absl::StatusOr<int> Run(const MemoryCommand& command);
 absl::StatusOr<int> Run(const ExportCommand& command);
 absl::StatusOr<int> Run(const SnapshotCommand& command);
+absl::StatusOr<int> Run(const TopCommand& command);
 absl::StatusOr<int> Run(const DoctorCommand& command);
 absl::StatusOr<int> Run(const PrintCommand& command);
 

@@ -1,0 +1,38 @@
+// The hierarchy of cgroups that accounts for memory, version 1 or 2.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "analysis/machine_reading.h"
+#include "base/status.h"
+
+namespace torchtrace {
+
+class CgroupTree {
+ public:
+  // `mountinfo` is the text of /proc/self/mountinfo. Nothing if no such hierarchy is mounted.
+  static std::optional<CgroupTree> Find(std::string_view mountinfo);
+
+  // The path of a cgroup that is given by its folder or by its path.
+  absl::StatusOr<std::string> Resolve(const std::string& name) const;
+
+  // The path that the text of a /proc/PID/cgroup gives for this hierarchy.
+  std::string PathIn(std::string_view memberships) const;
+
+  // `scope`, its ancestors and all below it, by path.
+  std::map<std::string, CgroupReading> Read(const std::string& scope) const;
+
+ private:
+  // Empty if the cgroup lies outside what is mounted.
+  std::string FolderOf(const std::string& path) const;
+  CgroupReading ReadOne(const std::string& path) const;
+
+  bool version_1_ = false;
+  std::string mount_;
+  std::string root_;  // The cgroup that is mounted there. In a container it may be the container's.
+};
+
+}  // namespace torchtrace
