@@ -20,12 +20,10 @@ static __always_inline int EmitSite(struct SiteEvent* event, __u32 kind, __u32 p
   return 0;
 }
 
-// The registers are the user's even if the kernel faulted, as when a read() fills a new buffer.
-static __always_inline int EmitWithStacks(struct SiteEvent* event, __u32 kind, __u32 process) {
+static __always_inline int EmitWithStacks(struct SiteEvent* event, __u32 kind, __u32 process,
+                                          const struct pt_regs* user) {
   struct ThreadState* thread = CurrentThread(1);
-  struct pt_regs user = {};
-  bpf_probe_read_kernel(&user, sizeof(user), (void*)bpf_task_pt_regs(bpf_get_current_task_btf()));
-  if (thread) event->native_stack = NoteStacks(thread, process, &user, 0);
+  if (thread) event->native_stack = NoteStacks(thread, process, user, 0);
   return EmitSite(event, kind, process);
 }
 
@@ -44,63 +42,53 @@ int OnPageFault(struct bpf_perf_event_data* sample) {
   // This runs before the fault is handled. If the page can be read already, it is to be copied.
   __u8 byte;
   event.detail = bpf_probe_read_user(&byte, 1, (void*)event.memory.address) == 0;
-  return EmitWithStacks(&event, kEventPageFault, process);
+  // The user's registers, even if the kernel faulted, as when a read() fills a new buffer.
+  struct pt_regs user = {};
+  bpf_probe_read_kernel(&user, sizeof(user), (void*)bpf_task_pt_regs(bpf_get_current_task_btf()));
+  return EmitWithStacks(&event, kEventPageFault, process, &user);
 }
 
-// Each of these gets the system call's registers and its result. Returns the process, or 0 if the
-// call is of no interest.
-static __always_inline __u32 ReadCall(const __u64* context, struct pt_regs* call) {
-  const __u32 process = context[1] >= -(__u64)MAX_ERRNO ? 0 : CurrentProcess();
-  if (process != 0) bpf_probe_read_kernel(call, sizeof(*call), (void*)context[0]);
-  return process;
-}
-
-SEC("fexit/" SYSTEM_CALL_PREFIX "mmap")
-int OnMap(__u64* context) {
-  struct pt_regs call;
-  const __u32 process = ReadCall(context, &call);
-  if (process == 0) return 0;
-  struct SiteEvent event = {.memory = {.address = context[1], .bytes = ARGUMENT_2(&call)}};
-  if (SYSTEM_CALL_ARGUMENT_4(&call) & (MAP_ANONYMOUS | MAP_SHARED))
-    return EmitWithStacks(&event, kEventRegionMapped, process);
-  return EmitSite(&event, kEventRegionUnmapped, process);  // A file may have replaced something.
-}
-
-SEC("fexit/" SYSTEM_CALL_PREFIX "munmap")
-int OnUnmap(__u64* context) {
-  struct pt_regs call;
-  const __u32 process = ReadCall(context, &call);
-  if (process == 0) return 0;
-  struct SiteEvent event = {.memory = {.address = ARGUMENT_1(&call), .bytes = ARGUMENT_2(&call)}};
-  return EmitSite(&event, kEventRegionUnmapped, process);
-}
-
-SEC("fexit/" SYSTEM_CALL_PREFIX "mremap")
-int OnRemap(__u64* context) {
-  struct pt_regs call;
-  const __u32 process = ReadCall(context, &call);
-  if (process == 0) return 0;
+static __always_inline int EmitRemap(const struct pt_regs* call, __u64 result, __u32 process) {
   struct RemapEvent event = {
-      {MakeHeader(kEventRegionMoved, process), ARGUMENT_1(&call), ARGUMENT_2(&call)},
-      context[1],
-      ARGUMENT_3(&call)};
+      {MakeHeader(kEventRegionMoved, process), ARGUMENT_1(call), ARGUMENT_2(call)},
+      result,
+      ARGUMENT_3(call)};
   Emit(&event, sizeof(event));
   return 0;
 }
 
-SEC("fexit/" SYSTEM_CALL_PREFIX "madvise")
-int OnAdvise(__u64* context) {
-  struct pt_regs call;
-  const __u32 process = ReadCall(context, &call);
-  if (process == 0 || (ARGUMENT_3(&call) != MADV_DONTNEED && ARGUMENT_3(&call) != MADV_REMOVE))
+// It runs for every system call on the machine, so it looks at the number before all else.
+SEC("raw_tracepoint/sys_exit")
+int OnSystemCall(struct bpf_raw_tracepoint_args* context) {
+  const struct pt_regs* registers = (void*)context->args[0];
+  const __u64 result = context->args[1];
+  __u64 number = 0;
+  bpf_probe_read_kernel(&number, sizeof(number), &SYSTEM_CALL_NUMBER(registers));
+  if (number != kMmap && number != kMunmap && number != kBrk && number != kMremap &&
+      number != kMadvise)
     return 0;
+  const __u32 process = result >= -(__u64)MAX_ERRNO ? 0 : CurrentProcess();
+  if (process == 0) return 0;
+  struct pt_regs call = {};
+  bpf_probe_read_kernel(&call, sizeof(call), registers);
   struct SiteEvent event = {.memory = {.address = ARGUMENT_1(&call), .bytes = ARGUMENT_2(&call)}};
-  return EmitSite(&event, kEventPagesDropped, process);
-}
-
-SEC("fexit/" SYSTEM_CALL_PREFIX "brk")
-int OnBreak(__u64* context) {
-  const __u32 process = CurrentProcess();
-  struct SiteEvent event = {.memory.address = context[1]};
-  return process != 0 ? EmitSite(&event, kEventHeapEnd, process) : 0;
+  switch (number) {
+    case kMmap:
+      event.memory.address = result;
+      if (SYSTEM_CALL_ARGUMENT_4(&call) & (MAP_ANONYMOUS | MAP_SHARED))
+        return EmitWithStacks(&event, kEventRegionMapped, process, &call);
+      return EmitSite(&event, kEventRegionUnmapped,
+                      process);  // A file may have replaced something.
+    case kMunmap:
+      return EmitSite(&event, kEventRegionUnmapped, process);
+    case kBrk:
+      event.memory.address = result;
+      return EmitSite(&event, kEventHeapEnd, process);
+    case kMremap:
+      return EmitRemap(&call, result, process);
+    default: {
+      const int drops = ARGUMENT_3(&call) == MADV_DONTNEED || ARGUMENT_3(&call) == MADV_REMOVE;
+      return drops ? EmitSite(&event, kEventPagesDropped, process) : 0;
+    }
+  }
 }

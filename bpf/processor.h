@@ -21,7 +21,8 @@ struct EntryRegisters {
 
 // A system call's first three arguments are where a function's are.
 #define SYSTEM_CALL_ARGUMENT_4(regs) ((regs)->r10)
-#define SYSTEM_CALL_PREFIX "__x64_sys_"
+#define SYSTEM_CALL_NUMBER(regs) ((regs)->orig_ax)
+enum { kMmap = 9, kMunmap = 11, kBrk = 12, kMremap = 25, kMadvise = 28 };
 
 // In the order of their DWARF numbers.
 static __always_inline void SaveForUnwinding(__u64* saved, const struct pt_regs* regs) {

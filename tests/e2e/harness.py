@@ -49,6 +49,16 @@ def status_field(pid, key):
     return Path(f"/proc/{pid}/status").read_text().split(f"\n{key}:")[1].split()[0]
 
 
+def limit_memory(cgroup, size):
+    version_1 = cgroup / "memory.limit_in_bytes"
+    (version_1 if version_1.exists() else cgroup / "memory.max").write_text(str(size))
+
+
+def inside(cgroup):
+    """The start of a command that runs the rest in the cgroup."""
+    return ["sh", "-c", f'echo $$ > {cgroup}/cgroup.procs && exec "$@"', "sh"]
+
+
 class Child:
     """A process in a group of its own, all of which `close` kills."""
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, TARGETS, Child, status_field, wait_until
+from harness import NOBODY, TARGETS, Child, inside, limit_memory, status_field, wait_until
 
 MIB = 1 << 20
 LIMIT = 512 * MIB
@@ -39,21 +39,10 @@ def meminfo():
 
 
 @pytest.fixture
-def cgroup():
-    """A limited cgroup below the test's own, with a container's below it."""
-    lines = Path("/proc/self/cgroup").read_text().splitlines()
-    own = dict(line.split(":", 2)[1:] for line in lines)
-    hierarchy = "memory" if "memory" in own else ""
-    folder = Path(f"/sys/fs/cgroup/{hierarchy}/{own[hierarchy]}/torchtrace-top-{os.getpid()}")
-    inner = folder / f"docker-{'ab' * 32}.scope"
-    inner.mkdir(parents=True)
-    try:
-        (folder / ("memory.limit_in_bytes" if hierarchy else "memory.max")).write_text(str(LIMIT))
-        yield inner
-    finally:
-        wait_until(lambda: not (inner / "cgroup.procs").read_text())
-        inner.rmdir()
-        folder.rmdir()
+def cgroup(memory_cgroup):
+    """A container's, below one with a limit."""
+    limit_memory(memory_cgroup.parent, LIMIT)
+    return memory_cgroup
 
 
 @pytest.fixture
@@ -61,9 +50,8 @@ def start_user(cgroup):
     children = []
 
     def start(*arguments):
-        enter = ["sh", "-c", f'echo $$ > {cgroup}/cgroup.procs && exec "$@"', "sh"]
         script = [sys.executable, "memory_user.py", *arguments]
-        children.append(Child([*enter, *script], cwd=TARGETS))
+        children.append(Child([*inside(cgroup), *script], cwd=TARGETS))
         assert children[-1].process.stdout.readline().startswith("ready")
         return children[-1]
 

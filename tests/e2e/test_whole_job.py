@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import shutil
 import subprocess
 import threading
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import TARGET_ENVIRONMENT, TARGETS, Target, counts, line_of, named, wait_until
+from harness import TARGET_ENVIRONMENT, TARGETS, Target, counts, inside, line_of, named, wait_until
 
 
 @pytest.fixture
@@ -108,31 +107,15 @@ def test_libtorch_that_is_loaded_late(torchtrace, adopt, python):
     assert counts(tracer.report())["aten::sin"] == 4
 
 
-@pytest.fixture
-def cgroup():
-    """A cgroup below the test's own, with one below it."""
-    own = dict(
-        line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines()
-    )
-    hierarchy = "memory" if "memory" in own else ""
-    folder = Path(f"/sys/fs/cgroup/{hierarchy}/{own[hierarchy]}/torchtrace-test-{os.getpid()}")
-    (folder / "inner").mkdir(parents=True)
-    yield folder
-    for made in (folder / "inner", folder):
-        wait_until(lambda made=made: not (made / "cgroup.procs").read_text())
-        made.rmdir()
-
-
-def test_all_of_a_cgroup_and_nothing_else(cgroup, torchtrace, start_target):
+def test_all_of_a_cgroup_and_nothing_else(memory_cgroup, torchtrace, start_target):
     def start_in(folder):
-        return start_target(
-            "ops.py", prefix=["sh", "-c", f'echo $$ > {folder}/cgroup.procs && exec "$@"', "sh"]
-        )
+        return start_target("ops.py", prefix=inside(folder))
 
+    cgroup = memory_cgroup.parent
     early, outsider = start_in(cgroup), start_target("ops.py")
     tracer = torchtrace.start("-a", "--cgroup", cgroup, "--json", "--group-by", "process")
     tracer.wait_for_message()
-    late = start_in(cgroup / "inner")
+    late = start_in(memory_cgroup)
     with announcing(torchtrace, tracer):
         wait_until((torchtrace.folder / str(late.pid)).exists)
     for calls, target in enumerate((early, late, outsider), 1):
@@ -190,14 +173,14 @@ CONTAINER = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
 def test_a_target_in_other_mount_and_pid_namespaces(torchtrace, start_target, torch_folder, folder):
     """Its PyTorch lies at a path that is empty outside."""
-    inside = folder / "site-packages"
-    inside.mkdir()
+    within = folder / "site-packages"
+    within.mkdir()
     script = (
-        f'mount --bind {torch_folder.parent} {inside} && PYTHONPATH=$PYTHONPATH:{inside} exec "$@"'
+        f'mount --bind {torch_folder.parent} {within} && PYTHONPATH=$PYTHONPATH:{within} exec "$@"'
     )
     container = start_target("context.py", prefix=[*CONTAINER, "sh", "-c", script, "sh"])
     pid = child_of(container)
-    assert str(inside) in Path(f"/proc/{pid}/maps").read_text()
+    assert str(within) in Path(f"/proc/{pid}/maps").read_text()
     _, capture = torchtrace.record(container, "train")
     (row,) = named(torchtrace.report(capture, "--group-by", "thread,module"), "aten::softplus")
     assert (row["pid"], row["tid"], row["thread"], row["module"]) == (pid, pid, "MainThread", "Net")

@@ -1,8 +1,6 @@
 #include "analysis/growth.h"
 
 #include <algorithm>
-#include <array>
-#include <utility>
 
 namespace torchtrace {
 
@@ -28,15 +26,6 @@ std::optional<Growth> SteadyGrowth(std::span<const Level> levels) {
 std::string FormatRate(double bytes_per_second) {
   constexpr double kMostBytes = 1e18;
   return FormatBytes(static_cast<uint64_t>(std::clamp(bytes_per_second, 0.0, kMostBytes))) + "/s";
-}
-
-std::string FormatLongTime(double seconds) {
-  constexpr std::array<std::pair<double, std::string_view>, 4> kUnits = {
-      {{86400, "day"}, {3600, "hour"}, {60, "minute"}, {1, "second"}}};
-  const auto* unit = std::find_if(kUnits.begin(), kUnits.end() - 1,
-                                  [&](const auto& each) { return seconds >= 2 * each.first; });
-  return FormatCountOf(static_cast<uint64_t>(std::clamp(seconds / unit->first, 0.0, 1e9)),
-                       unit->second);
 }
 
 }  // namespace torchtrace

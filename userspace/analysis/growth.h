@@ -27,6 +27,5 @@ inline constexpr size_t kFewestLevels = 4;
 std::optional<Growth> SteadyGrowth(std::span<const Level> levels);
 
 std::string FormatRate(double bytes_per_second);  // "1.50 MiB/s"
-std::string FormatLongTime(double seconds);       // "45 seconds", "3 hours"
 
 }  // namespace torchtrace

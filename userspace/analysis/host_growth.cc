@@ -56,8 +56,8 @@ class Diagnostician {
     CheckPart(Part::kPython, "python_growth", "Python objects pile up", advice::kPython);
     CheckPart(Part::kAnonymous, "mmap_growth", "Mappings outside malloc grow", advice::kMappings);
     CheckPart(Part::kStacks, "mmap_growth", "Threads' stacks grow", advice::kMappings);
-    CheckFragmentation();
     CheckHeap();
+    CheckFragmentation();
     SortByWeight(findings_);
     if (history_.kill) {
       AddKill(*history_.kill);
@@ -125,8 +125,8 @@ class Diagnostician {
     const std::vector<const StackFrame*> frames = definitions_.FramesOf(stack);
     return std::any_of(frames.begin(), frames.end(), [&](const StackFrame* frame) {
       const std::string& name = definitions_.TextOf(frame->function);
-      return frame->kind == FrameKind::kNative &&
-             (name.starts_with("dnnl") || name.starts_with("ideep"));
+      if (frame->kind == FrameKind::kOp) return name.starts_with("aten::mkldnn_");
+      return frame->kind == FrameKind::kNative && name.starts_with("dnnl");
     });
   }
 
@@ -138,6 +138,7 @@ class Diagnostician {
     if (finding.location.empty() && named != lines.end() && named->bytes >= lines[0].bytes / 4)
       finding.location = named->location;
     for (size_t i = 0; i < std::min(lines.size(), kListedLines); ++i) {
+      if (lines[i].bytes < lines[0].bytes / 20) break;
       const std::string inner = DescribeInnerFrames(definitions_, lines[i].stack);
       finding.evidence.push_back(
           fmt::format("{:.0f}% of it came in at {}{}{}", 100 * lines[i].bytes / SumOf(lines),
@@ -198,7 +199,19 @@ class Diagnostician {
                            std::min(growth->per_second(), whole->per_second()),
                            RiseOf(Part::kFreedHeap), advice::kFragmentation);
     finding.evidence.push_back(RiseOf(Part::kHeap));
-    Add(std::move(finding), LinesOf(Part::kFreedHeap, StackShare::kCopiedOnWrite));
+    const std::vector<LineShare> lines = LinesOf(Part::kFreedHeap, StackShare::kCopiedOnWrite);
+    // Where one line piles up blocks and leaves holes between them, the pile is the cause.
+    for (Finding& pile : findings_) {
+      if (pile.kind != "heap_growth" || lines.empty() || pile.location != lines[0].location ||
+          pile.bytes_per_second < finding.bytes_per_second / 5)
+        continue;
+      pile.summary += fmt::format(", and the holes that they leave in the heap at {} more",
+                                  FormatRate(finding.bytes_per_second));
+      pile.bytes_per_second += finding.bytes_per_second;
+      pile.evidence.push_back(finding.evidence.front());
+      return;
+    }
+    Add(std::move(finding), lines);
   }
 
   void CheckHeap() {
@@ -239,11 +252,12 @@ class Diagnostician {
     const std::vector<LineShare> all = LinesOf(part, StackShare::kCopiedOnWrite);
     std::vector<LineShare> own =
         LinesOf(part, StackShare::kCopiedOnWrite | StackShare::kTouchedAsTensor);
-    if (SumOf(own) < SumOf(all) / 2) {
+    const bool agree = !own.empty() && !all.empty() && own[0].location == all[0].location;
+    if (!agree && SumOf(own) < SumOf(all) / 2) {
       finding.evidence.emplace_back(
           "Most of these pages held tensors first, so the line is uncertain. --heap would tell");
     }
-    return own;
+    return own.empty() ? all : own;
   }
 
   // The graph hangs from the last node that a step makes, or from one that backward never reaches.
@@ -276,9 +290,9 @@ class Diagnostician {
     if (rate <= 0 || samples_.empty() || samples_.back().limit.bytes == 0) return;
     const MemoryLimit& limit = samples_.back().limit;
     const auto room = static_cast<double>(limit.bytes - std::min(limit.bytes, limit.used_bytes));
-    findings_.front().evidence.push_back(
-        fmt::format("At this process's rate, the limit of {} on {} is {} away",
-                    FormatBytes(limit.bytes), limit.cgroup, FormatLongTime(room / rate)));
+    findings_.front().evidence.push_back(fmt::format(
+        "At this process's rate, the limit of {} on {} is {} away", FormatBytes(limit.bytes),
+        limit.cgroup, FormatLongTime(static_cast<Nanos>(std::min(room / rate, 1e9) * kSecond))));
   }
 
   void AddKill(const OutOfMemory& kill) {

@@ -55,6 +55,16 @@ std::string FormatDuration(Nanos duration) {
   return fmt::format("{:.3f}us", nanos / kMicrosecond);
 }
 
+std::string FormatLongTime(Nanos time) {
+  constexpr int64_t kHour = 3600;
+  constexpr int64_t kDay = 24 * kHour;
+  const int64_t seconds = time / kSecond;
+  if (seconds < 60) return fmt::format("{}s", seconds);
+  if (seconds < kHour) return fmt::format("{}m{:02}s", seconds / 60, seconds % 60);
+  if (seconds < kDay) return fmt::format("{}h{:02}m", seconds / kHour, seconds % kHour / 60);
+  return fmt::format("{}d{:02}h", seconds / kDay, seconds % kDay / kHour);
+}
+
 std::string FormatBytes(uint64_t bytes) {
   constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   if (bytes < 1024) return fmt::format("{} B", bytes);

@@ -22,6 +22,7 @@ absl::StatusOr<Nanos> ParseDuration(std::string_view text);
 absl::StatusOr<uint64_t> ParseBytes(std::string_view text);
 
 std::string FormatDuration(Nanos duration);  // "1.234ms", as torch.profiler writes it.
+std::string FormatLongTime(Nanos time);      // "45s", "3h05m"
 std::string FormatBytes(uint64_t bytes);     // "16.00 MiB"
 std::string FormatCount(uint64_t count);     // "1,234,567"
 std::string FormatPercent(double part, double whole);

@@ -3,12 +3,30 @@
 #include <cxxabi.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdlib>
 #include <memory>
 
 #include "absl/strings/str_replace.h"
 
 namespace torchtrace {
+namespace {
+
+// The demangler gives up on some deeply nested lambdas. Their symbols still start with plain names,
+// each after its length.
+std::string OuterNames(std::string_view symbol) {
+  std::string names;
+  symbol.remove_prefix(std::min(symbol.find_first_not_of("_ZNKL"), symbol.size()));
+  for (size_t length = 0;; symbol.remove_prefix(length)) {
+    const auto [name, error] =
+        std::from_chars(symbol.data(), symbol.data() + symbol.size(), length);
+    symbol.remove_prefix(name - symbol.data());
+    if (error != std::errc() || length > symbol.size()) return names + "...";
+    names.append(symbol.substr(0, length)) += "::";
+  }
+}
+
+}  // namespace
 
 SymbolIndex::SymbolIndex(ElfFile file) : file_(std::move(file)) {
   const auto add = [&](const Symbol& symbol) {
@@ -34,8 +52,9 @@ std::string SymbolIndex::NameAt(uint64_t address) const {
   const Function& function = *std::prev(after);
   if (address - function.address >= function.size || function.name_size > kLongestSymbol) return "";
   const std::string_view symbol(function.name, function.name_size);
-  const std::string demangled = symbol.starts_with("_Z") ? Demangle(symbol) : "";
-  return demangled.empty() ? std::string(symbol) : ShortFunctionName(demangled);
+  if (!symbol.starts_with("_Z")) return std::string(symbol);
+  const std::string demangled = Demangle(symbol);
+  return demangled.empty() ? OuterNames(symbol) : ShortFunctionName(demangled);
 }
 
 std::string Demangle(std::string_view symbol) {

@@ -22,17 +22,6 @@ std::string Rate(std::optional<double> rate) {
   return bytes == 0 ? "0" : fmt::format("{}{}/s", bytes > 0 ? "+" : "", Size(bytes));
 }
 
-std::string Time(std::optional<Nanos> time) {
-  constexpr int64_t kHour = 3600;
-  constexpr int64_t kDay = 24 * kHour;
-  if (!time) return "";
-  const int64_t seconds = *time / kSecond;
-  if (seconds < 60) return fmt::format("{}s", seconds);
-  if (seconds < kHour) return fmt::format("{}m{:02}s", seconds / 60, seconds % 60);
-  if (seconds < kDay) return fmt::format("{}h{:02}m", seconds / kHour, seconds % kHour / 60);
-  return fmt::format("{}d{:02}h", seconds / kDay, seconds % kDay / kHour);
-}
-
 std::string NameCell(const TopRow& row) {
   constexpr size_t kDeepest = 16;
   constexpr size_t kNameWidth = 50;
@@ -62,7 +51,7 @@ std::vector<std::string> CellsOf(const TopRow& row) {
           process != nullptr ? Size(process->rss) : "",
           cgroup != nullptr && cgroup->reading.charged ? Size(cgroup->reading.held) : "",
           cgroup != nullptr ? Size(cgroup->limit) : "",
-          Time(row.time_left)};
+          row.time_left ? FormatLongTime(*row.time_left) : ""};
 }
 
 }  // namespace
@@ -79,7 +68,8 @@ std::string FormatTopSummary(const MachineUsage& usage, size_t width) {
   std::string available = fmt::format("Available {}, unavailable {}", Size(system.available),
                                       Size(system.unavailable()));
   if (usage.rate) available += ", growth " + Rate(usage.rate);
-  if (usage.time_left) available += fmt::format(", {} left", Time(usage.time_left));
+  if (usage.time_left)
+    available += fmt::format(", {} left", FormatLongTime(usage.time_left.value_or(0)));
   return Wrap(used, width) + Wrap(available + '.', width);
 }
 

@@ -147,16 +147,13 @@ absl::Status ProbePrograms::LoadSkeleton(bool with_heap) {
   bpf_object__for_each_program(program, skeleton->obj) {
     if (IsOfType(program, "uprobe"))
       bpf_program__set_expected_attach_type(program, static_cast<bpf_attach_type>(kUprobeMulti));
-    if (IsOfType(program, "fexit")) bpf_program__set_autoload(program, sees_mappings_);
   }
   bpf_program__set_autoload(skeleton->progs.OnHeapReturn, with_heap);  // It is slow to verify.
   if (probes__load(skeleton) != 0) return LoadFailure(errno);
 
   for (int i = 0; i < skeleton->skeleton->prog_cnt; ++i) {
     const bpf_prog_skeleton& entry = skeleton->skeleton->progs[i];
-    if (!IsOfType(*entry.prog, "raw_tracepoint") &&
-        !(sees_mappings_ && IsOfType(*entry.prog, "fexit")))
-      continue;
+    if (!IsOfType(*entry.prog, "raw_tracepoint")) continue;
     bpf_link* link = bpf_program__attach(*entry.prog);
     if (libbpf_get_error(link) != 0) return LoadFailure(errno);
     *entry.link = link;  // The skeleton owns it now.
@@ -167,10 +164,7 @@ absl::Status ProbePrograms::LoadSkeleton(bool with_heap) {
 absl::StatusOr<std::unique_ptr<ProbePrograms>> ProbePrograms::Load(bool with_heap) {
   libbpf_set_print(PrintLibbpfMessage);
   std::unique_ptr<ProbePrograms> programs(new ProbePrograms);
-  if (!programs->LoadSkeleton(with_heap).ok()) {
-    programs->sees_mappings_ = false;  // That takes a kernel with function tracing.
-    TT_RETURN_IF_ERROR(programs->LoadSkeleton(with_heap));
-  }
+  TT_RETURN_IF_ERROR(programs->LoadSkeleton(with_heap));
   const probes* skeleton = programs->skeleton_.get();
   TT_ASSIGN_OR_RETURN(programs->events_, Ring::Open(bpf_map__fd(skeleton->maps.events)));
   TT_ASSIGN_OR_RETURN(programs->lifecycle_, Ring::Open(bpf_map__fd(skeleton->maps.lifecycle)));

@@ -32,8 +32,6 @@ class ProbePrograms {
 
   // Samples the page faults of a thread, and of those that it starts, until the result is closed.
   absl::StatusOr<UniqueFd> SamplePageFaults(pid_t tid, uint64_t period) const;
-  // Whether this kernel lets the mapping system calls be watched.
-  bool sees_mappings() const { return sees_mappings_; }
 
   // From now on the process's forks, execs and exit are lifecycle events, as are its new
   // children's.
@@ -63,7 +61,6 @@ class ProbePrograms {
   std::unique_ptr<probes, Destroyer> skeleton_;
   std::unique_ptr<Ring> events_;
   std::unique_ptr<Ring> lifecycle_;
-  bool sees_mappings_ = true;
   size_t published_calls_ = 0;
 };
 

@@ -143,11 +143,6 @@ absl::Status ProbedImage::Attach(const ProbePlan& plan, Probe probe, std::span<c
 }
 
 void ProbedImage::SamplePageFaults(const Process& process) {
-  if (!context_.programs.sees_mappings()) {
-    context_.notices.Add(
-        "This kernel cannot trace its own functions, so mappings are charged to whoever first "
-        "touched them, and resident memory by stack may count a reused page more than once.");
-  }
   for (const pid_t tid : ListIds(fmt::format("/proc/{}/task", process.pid()))) {
     absl::StatusOr<UniqueFd> event = context_.programs.SamplePageFaults(tid, kFaultsPerSample);
     if (event.ok()) {

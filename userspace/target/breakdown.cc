@@ -63,13 +63,10 @@ class Surveyor {
 
   absl::StatusOr<MeasuredBreakdown> Measure() && {
     MappingUsage total;
-    const Mapping* before = nullptr;
-    for (const Mapping& mapping : space_.mappings()) {
-      if (mapping.usage.rss > 0) AddMapping(mapping, RestOf(mapping, before));
+    for (const auto& [mapping, rest] : JoinedMappings()) {
+      if (mapping.usage.rss > 0) AddMapping(mapping, rest);
       if (should_stop_()) return Problem(absl::StatusCode::kResourceExhausted, "it took too long");
-      total.pss += mapping.usage.pss;
-      total.swapped += mapping.usage.swapped;
-      before = &mapping;
+      total += mapping.usage;
     }
     MeasuredBreakdown measured = std::move(tally_).Finish(total.pss);
     measured.breakdown.swapped_bytes = total.swapped;
@@ -81,6 +78,29 @@ class Surveyor {
   }
 
  private:
+  // mprotect and madvise cut a heap or a single block into several mappings, as for generated code
+  // and for numpy's huge pages. Each comes with its RestOf.
+  std::vector<std::pair<Mapping, Part>> JoinedMappings() const {
+    std::vector<std::pair<Mapping, Part>> joined;
+    const Mapping* before = nullptr;
+    for (const Mapping& mapping : space_.mappings()) {
+      const Part rest = RestOf(mapping, before);
+      const bool continues = before != nullptr && before->end == mapping.start &&
+                             before->path == mapping.path && joined.back().second == rest &&
+                             before->is_anonymous() && mapping.is_anonymous() && before->readable &&
+                             mapping.readable;
+      before = &mapping;
+      if (!continues) {
+        joined.emplace_back(mapping, rest);
+        continue;
+      }
+      Mapping& whole = joined.back().first;
+      whole.end = mapping.end;
+      whole.usage += mapping.usage;
+    }
+    return joined;
+  }
+
   // The part of whatever in the mapping is not recognized.
   Part RestOf(const Mapping& mapping, const Mapping* before) const {
     constexpr uint64_t kLargestGuard = 64 << 10;

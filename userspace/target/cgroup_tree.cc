@@ -124,6 +124,13 @@ CgroupReading CgroupTree::ReadOne(const std::string& path) const {
   return cgroup;
 }
 
+std::optional<bool> CgroupTree::HasReached(const std::string& path, int64_t limit) const {
+  const std::string folder = FolderOf(path);
+  if (!IsCgroup(folder)) return std::nullopt;
+  if (version_1_) return ReadNumber(folder + "/memory.max_usage_in_bytes") >= limit / 100 * 99;
+  return Figure(ReadFile(folder + "/memory.events.local").value_or(""), "oom") > 0;
+}
+
 std::map<std::string, CgroupReading> CgroupTree::Read(const std::string& scope) const {
   std::map<std::string, CgroupReading> cgroups;
   for (std::string path = scope; path != "/";) {

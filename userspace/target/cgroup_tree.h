@@ -24,11 +24,14 @@ class CgroupTree {
 
   // `scope`, its ancestors and all below it, by path.
   std::map<std::string, CgroupReading> Read(const std::string& scope) const;
+  CgroupReading ReadOne(const std::string& path) const;
+
+  // Whether the cgroup has ever been at its limit. Nothing if it is gone.
+  std::optional<bool> HasReached(const std::string& path, int64_t limit) const;
 
  private:
   // Empty if the cgroup lies outside what is mounted.
   std::string FolderOf(const std::string& path) const;
-  CgroupReading ReadOne(const std::string& path) const;
 
   bool version_1_ = false;
   std::string mount_;

@@ -27,6 +27,11 @@ struct MappingUsage {
   uint64_t pss = 0;
   uint64_t exclusive = 0;  // Resident, and mapped by no other process.
   uint64_t swapped = 0;
+
+  MappingUsage& operator+=(const MappingUsage& other) {
+    return *this = {rss + other.rss, pss + other.pss, exclusive + other.exclusive,
+                    swapped + other.swapped};
+  }
 };
 
 // The kernel walks every page table to give the usage.

@@ -3,11 +3,11 @@
 
 #include <sys/types.h>
 
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "capture/host.h"
+#include "target/cgroup_tree.h"
 
 namespace torchtrace {
 
@@ -15,8 +15,8 @@ class MemoryLimits {
  public:
   MemoryLimits() = default;
   static MemoryLimits Of(pid_t pid);
-  // From the texts of /proc/PID/cgroup and /proc/self/mountinfo.
-  static MemoryLimits Find(std::string_view cgroups, std::string_view mounts);
+  // `memberships` is the text of /proc/PID/cgroup.
+  MemoryLimits(CgroupTree tree, std::string_view memberships);
 
   // The one with the least room left. Its `bytes` are 0 if there is none.
   MemoryLimit Tightest() const;
@@ -24,13 +24,9 @@ class MemoryLimits {
   MemoryLimit Reached() const;
 
  private:
-  struct Level {
-    std::string folder;
-    MemoryLimit limit;  // As it was when found, for a cgroup may go with its last process.
-  };
-
-  bool is_version_1_ = false;
-  std::vector<Level> levels_;  // Innermost first, and only those with a limit.
+  CgroupTree tree_;
+  // As they were when read, for a cgroup may go with its last process.
+  std::vector<MemoryLimit> limits_;
 };
 
 }  // namespace torchtrace
