@@ -29,8 +29,11 @@ enum EventKind {
   kEventRegionMapped,
   kEventRegionUnmapped,
   kEventPagesDropped,
-  kEventHeapEnd,    // brk has moved it to `address`.
-  kEventHeapAlloc,  // `detail` is not 0 if it is sampled.
+  kEventArrayMade,
+  kEventArrayFreed,
+  kEventHeapEnd,           // brk has moved it to `address`.
+  kEventHeapAlloc,         // `detail` is not 0 if it is sampled.
+  kEventHeapAlignedAlloc,  // The same, by posix_memalign, as a tensor's block is.
   kEventHeapResize,
   kEventHeapFree,
   kEventRegionMoved,  // A RemapEvent.

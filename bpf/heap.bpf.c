@@ -49,21 +49,27 @@ static __always_inline __u64 SampledBytes(__u64 bytes) {
   return bpf_get_prandom_u32() % kHeapSampleBytes < bytes ? kHeapSampleBytes : 0;
 }
 
-// The payload says how far the stack pointer has moved since the entry.
 UPROBE
 int OnHeapReturn(struct pt_regs* regs) {
   const __u64 cookie = bpf_get_attach_cookie(regs);
+  const __u32 site = cookie;
   struct ThreadState* thread = CurrentThread(0);
-  if (!thread || thread->heap_call.stack_pointer != STACK_POINTER(regs) - (__u32)cookie) return 0;
+  if (!thread ||
+      thread->heap_call.stack_pointer != STACK_POINTER(regs) - (site == kHeapHasReturned ? 8 : 0))
+    return 0;
   struct HeapCall* call = &thread->heap_call;
   call->stack_pointer = 0;
   struct SiteEvent event = {.memory = {.address = RETURN_VALUE(regs), .bytes = call->bytes}};
+  __u64 first_argument = ARGUMENT_1(regs);
+  asm volatile("" : "+r"(first_argument));  // The verifier takes no choice of two fields.
+  if (site == kHeapEndsInFill) event.memory.address = first_argument;
   if (call->result != 0)
     event.memory.address = (__u32)RETURN_VALUE(regs) == 0 ? ReadWord(call->result) : 0;
   if (event.memory.address != 0) event.detail = SampledBytes(call->bytes);
   if (event.detail != 0)
     event.native_stack = NoteStacks(thread, cookie >> 32, regs, call->return_address);
-  event.memory.header = MakeHeader(kEventHeapAlloc, cookie >> 32);
+  event.memory.header =
+      MakeHeader(call->result != 0 ? kEventHeapAlignedAlloc : kEventHeapAlloc, cookie >> 32);
   Emit(&event, event.detail != 0 ? sizeof(event) : sizeof(event.memory));
   return 0;
 }

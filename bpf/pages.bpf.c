@@ -92,3 +92,19 @@ int OnSystemCall(struct bpf_raw_tracepoint_args* context) {
     }
   }
 }
+
+// PyTraceMalloc_Track(domain, address, bytes), which numpy calls for each array's data whether or
+// not tracemalloc is on. An array often takes pages that a tensor touched first.
+UPROBE
+int OnArrayMade(struct pt_regs* regs) {
+  struct SiteEvent event = {.memory = {.address = ARGUMENT_2(regs), .bytes = ARGUMENT_3(regs)}};
+  const __u64 to_next_page = -event.memory.address % kStackPageBytes;
+  if (event.memory.bytes <= to_next_page) return 0;  // A page goes by its first byte.
+  return EmitWithStacks(&event, kEventArrayMade, ProcessOfProbe(regs), regs);
+}
+
+// PyTraceMalloc_Untrack(domain, address)
+UPROBE
+int OnArrayFreed(struct pt_regs* regs) {
+  return EmitAddress(regs, kEventArrayFreed, ARGUMENT_2(regs), 0);
+}

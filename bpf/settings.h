@@ -42,6 +42,13 @@ enum HeapSite {
 };
 enum { kHeapReturnsAreProbed = 256 };  // Added to it, where no uretprobe is used.
 
+// The payload of a probe where such a function ends.
+enum HeapEnd {
+  kHeapReturns,
+  kHeapHasReturned,  // A uretprobe.
+  kHeapEndsInFill,   // It jumps to memset or memcpy, which returns its first argument.
+};
+
 enum ArgumentType {
   kArgumentTensor,
   kArgumentOptionalTensor,     // std::optional, whose flag follows the value.

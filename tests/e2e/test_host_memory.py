@@ -72,7 +72,9 @@ def test_the_first_finding_names_the_kind_the_line_and_the_rate(torchtrace, pyth
     """The jobs mostly sleep, so several are recorded at once, each by a tracer of its own."""
 
     def own_bytes(name, pid):
-        return kernel_figure(pid, "Private_Dirty" if name == "copies" else "Rss")
+        return kernel_figure(
+            pid, {"copies": "Private_Dirty", "shared": "Pss_Shmem"}.get(name, "Anonymous")
+        )
 
     targets = [adopt(Target([python, TARGETS / "growing.py"])) for _ in names]
     tracers = [torchtrace.attach(target.wait_until_ready()) for target in targets]
@@ -94,9 +96,9 @@ def test_the_first_finding_names_the_kind_the_line_and_the_rate(torchtrace, pyth
         assert memory["findings"], name
         finding, line = memory["findings"][0], line_of("growing.py", name)
         assert (finding["kind"], finding["pid"], finding["location"]) == (GROWTH[name], pid, line)
-        assert finding["bytes_per_second"] == pytest.approx((last - first) / seconds, rel=0.25), (
-            name
-        )
+        # The shapes' growth is shared among blocks, generated code and holes.
+        least = 0.4 if name == "shapes" else 0.75
+        assert least < finding["bytes_per_second"] * seconds / (last - first) < 1.25, name
         assert ("oneDNN" in finding["advice"]) == (name == "shapes")
         assert line in torchtrace.run("memory", tracer.capture).stdout
 

@@ -124,7 +124,8 @@ def test_all_of_a_cgroup_and_nothing_else(memory_cgroup, torchtrace, start_targe
     assert owners(tracer.report(), "aten::sin") == {early.pid: 1, late.pid: 2}
 
 
-def test_an_empty_or_unknown_cgroup(cgroup, torchtrace):
+def test_an_empty_or_unknown_cgroup(memory_cgroup, torchtrace):
+    cgroup = memory_cgroup
     assert "no libtorch" in torchtrace.run("-a", "--cgroup", cgroup, "-d", "200ms", status=1).stderr
     assert "no such cgroup" in torchtrace.run("-a", "--cgroup", cgroup / "none", status=1).stderr
 

@@ -130,6 +130,18 @@ class Diagnostician {
     });
   }
 
+  // With shapes that it has met before, oneDNN takes no new memory of its own.
+  bool OneDnnGrowsAt(const std::string& location) const {
+    const auto is_its_own = [&](const StackShare& share) {
+      const auto part = static_cast<Part>(share.kind);
+      return (part == Part::kHeap || part == Part::kAnonymous) && share.flags == 0 &&
+             IsInOneDnn(share.stack);
+    };
+    const std::vector<LineShare> lines = LineShares(
+        definitions_, samples_.back().stacks, is_its_own, samples_[samples_.size() / 3].stacks);
+    return !lines.empty() && lines[0].location == location;
+  }
+
   void Add(Finding finding, const std::vector<LineShare>& lines) {
     finding.pid = history_.process.pid;
     const auto named = std::find_if(lines.begin(), lines.end(),
@@ -145,8 +157,7 @@ class Diagnostician {
                       LineOrNone(lines[i]), inner.empty() ? "" : ", ", inner));
     }
     const bool is_cache = finding.kind == "heap_growth" || finding.kind == "mmap_growth";
-    if (is_cache && !lines.empty() && IsInOneDnn(lines[0].stack))
-      finding.advice = advice::kShapeCache;
+    if (is_cache && OneDnnGrowsAt(finding.location)) finding.advice = advice::kShapeCache;
 
     const auto same = std::find_if(findings_.begin(), findings_.end(), [&](const Finding& other) {
       return other.kind == finding.kind;
@@ -251,11 +262,12 @@ class Diagnostician {
     // A block often takes the place of a tensor, which then is what touches new pages.
     const std::vector<LineShare> all = LinesOf(part, StackShare::kCopiedOnWrite);
     std::vector<LineShare> own =
-        LinesOf(part, StackShare::kCopiedOnWrite | StackShare::kTouchedAsTensor);
+        LinesOf(part, StackShare::kCopiedOnWrite | StackShare::kHeldAnotherBlock);
     const bool agree = !own.empty() && !all.empty() && own[0].location == all[0].location;
     if (!agree && SumOf(own) < SumOf(all) / 2) {
       finding.evidence.emplace_back(
-          "Most of these pages held tensors first, so the line is uncertain. --heap would tell");
+          "Most of these pages held other blocks first, so the line is uncertain. --heap would "
+          "tell");
     }
     return own.empty() ? all : own;
   }
@@ -281,7 +293,7 @@ class Diagnostician {
                                  finding.location);
     }
     Add(std::move(finding),
-        LinesOf(Part::kHeap, StackShare::kCopiedOnWrite | StackShare::kTouchedAsTensor));
+        LinesOf(Part::kHeap, StackShare::kCopiedOnWrite | StackShare::kHeldAnotherBlock));
   }
 
   void AddTimeLeft() {

@@ -50,7 +50,12 @@ void HostHistory::Add(const HostMemory& sample) {
   if (history == nullptr) return;
   std::vector<HostMemory>& samples = history->samples;
   // After a gap in the file, earlier ones are stated again.
-  if (!samples.empty() && sample.time <= samples.back().time) return;
+  if (!samples.empty() && sample.time < samples.back().time) return;
+  if (!samples.empty() &&
+      sample.time == samples.back().time) {  // Two readings ended the recording.
+    if (!sample.stacks.empty() || samples.back().stacks.empty()) samples.back() = sample;
+    return;
+  }
   if (samples.size() == kMaxSamples) {
     const Nanos least_gap = (sample.time - samples.front().time) / Nanos{kMaxSamples / 2};
     std::vector<HostMemory> kept;

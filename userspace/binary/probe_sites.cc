@@ -154,11 +154,12 @@ absl::StatusOr<std::vector<ProbeSite>> FindReturnSites(const FlowGraph& graph) {
   return ToSites(graph, returns);
 }
 
-std::set<uint64_t> FindReachableReturns(Disassembler& disassembler, const ElfFile& file,
-                                        AddressRange function) {
+ReachableEnds FindReachableEnds(Disassembler& disassembler, const ElfFile& file,
+                                AddressRange function) {
   constexpr size_t kMaxInstructions = 100'000;
-  std::set<uint64_t> returns;
+  ReachableEnds ends;
   std::set<uint64_t> seen;
+  uint64_t last_jump = 0;  // Its target is looked at next.
   for (std::vector<uint64_t> pending = {function.start};
        !pending.empty() && seen.size() < kMaxInstructions;) {
     const uint64_t address = pending.back();
@@ -168,17 +169,26 @@ std::set<uint64_t> FindReachableReturns(Disassembler& disassembler, const ElfFil
         seen.insert(address).second ? disassembler.Decode(code, address) : std::nullopt;
     if (!instruction) continue;
     const Flow flow = instruction->flow;
-    if (flow == Flow::kReturn) returns.insert(address);
-    if (flow == Flow::kJump || flow == Flow::kBranch) pending.push_back(instruction->target);
+    if (flow == Flow::kReturn) ends.returns.insert(address);
+    if (flow == Flow::kBranch) pending.push_back(instruction->target);
     const std::optional<uint64_t> slot = Disassembler::SlotOfJump(code, address);
-    if (const auto callee = slot ? file.FunctionInSlot(*slot) : std::nullopt)
+    if (const auto callee = slot ? file.FunctionInSlot(*slot) : std::nullopt) {
       pending.push_back(callee->address);
+    } else if (slot) {
+      // Not the stub itself, which every call of that function passes.
+      ends.jumps_out.insert(function.Contains(address) ? address : last_jump);
+      seen.erase(address);
+    }
     // Within its own body every instruction is taken, which covers the cases of a switch.
     const bool goes_on = flow == Flow::kNext || flow == Flow::kCall || flow == Flow::kBranch;
     if (function.Contains(address) ? function.Contains(instruction->next()) : goes_on)
       pending.push_back(instruction->next());
+    if (flow == Flow::kJump) {
+      last_jump = address;
+      pending.push_back(instruction->target);
+    }
   }
-  return returns;
+  return ends;
 }
 
 }  // namespace torchtrace

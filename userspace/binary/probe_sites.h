@@ -30,9 +30,14 @@ absl::StatusOr<std::vector<ProbeSite>> FindExitSites(const FlowGraph& graph);
 // The return instructions themselves, where the result is in its register.
 absl::StatusOr<std::vector<ProbeSite>> FindReturnSites(const FlowGraph& graph);
 
-// Every return instruction that the function may leave by, those of the functions that it jumps to
+struct ReachableEnds {
+  std::set<uint64_t> returns;
+  std::set<uint64_t> jumps_out;  // To a function that the loader chooses, such as memset.
+};
+
+// Every instruction that the function may leave by, those of the functions that it jumps to
 // included. Some may be other functions', so a probe there must check its stack pointer.
-std::set<uint64_t> FindReachableReturns(Disassembler& disassembler, const ElfFile& file,
-                                        AddressRange function);
+ReachableEnds FindReachableEnds(Disassembler& disassembler, const ElfFile& file,
+                                AddressRange function);
 
 }  // namespace torchtrace

@@ -268,7 +268,8 @@ struct NodeMade {
 // Bytes that go with a stack, estimated from samples.
 struct StackShare {
   static constexpr uint8_t kCopiedOnWrite = 1;
-  static constexpr uint8_t kTouchedAsTensor = 2;  // Whatever the pages hold now.
+  // The stack is that of a tensor or an array which had the pages, and may be gone.
+  static constexpr uint8_t kHeldAnotherBlock = 2;
 
   StackId stack = StackId::kNone;
   uint8_t kind = 0;  // A Part or a HeapFigure.

@@ -16,7 +16,7 @@ uint64_t WeightOf(const HeapLedger::Block& block) {
 
 }  // namespace
 
-void HeapLedger::OnAlloc(uint32_t tid, uint64_t address, const Block& block) {
+void HeapLedger::OnAlloc(uint32_t tid, uint64_t address, const Block& block, bool may_be_tensor) {
   Thread& thread = threads_[tid];
   Settle(thread);
   const auto resized = std::exchange(thread.resizing, std::nullopt);
@@ -35,6 +35,7 @@ void HeapLedger::OnAlloc(uint32_t tid, uint64_t address, const Block& block) {
   }
   blocks_.Put(address, {block});
   thread.unsettled = address;
+  if (!may_be_tensor) Settle(thread);
 }
 
 void HeapLedger::OnFree(uint32_t tid, uint64_t address) {

@@ -23,7 +23,7 @@ class HeapLedger {
   explicit HeapLedger(size_t& room) : blocks_(room) {}
 
   // An address of 0 is a failure, or a realloc to no size.
-  void OnAlloc(uint32_t tid, uint64_t address, const Block& block);
+  void OnAlloc(uint32_t tid, uint64_t address, const Block& block, bool may_be_tensor);
   void OnFree(uint32_t tid, uint64_t address);
   // A realloc has begun. Its result follows as an allocation.
   void OnResize(uint32_t tid, uint64_t address);
@@ -33,7 +33,7 @@ class HeapLedger {
   void OnLoss();
 
   bool is_in_use() const { return !threads_.empty() || usage_.allocations > 0; }
-  // With no time or process. Until the last, each thread's latest block is left out.
+  // With no time or process. Until the last, a block that may yet be a tensor's is left out.
   HeapUsage Usage(bool is_last);
 
  private:
@@ -45,7 +45,7 @@ class HeapLedger {
     uint64_t peak_number = 0;
   };
   struct Thread {
-    // Its latest block, which counts only once it has turned out to be no tensor's.
+    // Its latest aligned block, which counts only once it has turned out to be no tensor's.
     uint64_t unsettled = 0;
     std::optional<std::pair<uint64_t, Block>> resizing;
   };

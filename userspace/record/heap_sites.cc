@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "base/file.h"
 #include "binary/probe_sites.h"
@@ -56,7 +55,7 @@ HeapSites SitesFor(const ElfFile& file, Disassembler& disassembler,
   const auto add = [&](Probe probe, uint64_t address, uint32_t payload) {
     if (const auto offset = file.FileOffsetOf(address)) sites[probe].push_back({*offset, payload});
   };
-  std::set<uint64_t> returns;
+  std::map<uint64_t, HeapEnd> ends;
   for (const auto& [address, function] : functions) {
     const absl::StatusOr<ProbeSite> entry = FindEntrySite(disassembler, code, address);
     if (!entry.ok()) continue;
@@ -64,13 +63,16 @@ HeapSites SitesFor(const ElfFile& file, Disassembler& disassembler,
       add(Probe::kHeapFree, entry->address, 0);
     } else if (with_uretprobes && !function.may_throw) {
       add(Probe::kHeapCall, entry->address, *function.allocates);
-      add(Probe::kHeapUretprobe, entry->address, sizeof(uint64_t));
+      add(Probe::kHeapUretprobe, entry->address, kHeapHasReturned);
     } else {
       add(Probe::kHeapCall, entry->address, *function.allocates | uint32_t{kHeapReturnsAreProbed});
-      returns.merge(FindReachableReturns(disassembler, file, {address, function.size}));
+      const ReachableEnds own = FindReachableEnds(disassembler, file, {address, function.size});
+      for (const uint64_t end : own.returns) ends[end] = kHeapReturns;
+      if (function.allocates != kHeapCalloc && function.allocates != kHeapRealloc) continue;
+      for (const uint64_t end : own.jumps_out) ends[end] = kHeapEndsInFill;
     }
   }
-  for (const uint64_t address : returns) add(Probe::kHeapReturn, address, 0);
+  for (const auto& [address, end] : ends) add(Probe::kHeapReturn, address, end);
   return sites;
 }
 

@@ -1,5 +1,6 @@
 #include "record/host_translator.h"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 
@@ -45,6 +46,16 @@ StackId HostTranslator::StackOf(const SiteEvent& event, OuterStack outer) {
   return stack;
 }
 
+// malloc writes a header just past a new block, before the ledger has heard of the tensor.
+bool HostTranslator::IsForTensor(const SiteEvent& fault) {
+  if (storages_.Covers(fault.memory.address)) return true;
+  const auto native = native_stacks_.find(fault.native_stack);
+  return native != native_stacks_.end() &&
+         std::any_of(native->second.begin(), native->second.end(), [&](const StackFrame& frame) {
+           return names_.TextOf(frame.function) == "c10::alloc_cpu";
+         });
+}
+
 bool HostTranslator::Translate(std::string_view bytes, OuterStack outer) {
   auto event = ValueAt<SiteEvent>(bytes, 0);
   event.memory = ValueAt<MemoryEvent>(bytes, 0);  // One with no stack ends there.
@@ -53,10 +64,16 @@ bool HostTranslator::Translate(std::string_view bytes, OuterStack outer) {
   switch (event.memory.header.kind) {
     case kEventPageFault: {
       const int flags = (event.detail != 0 ? StackShare::kCopiedOnWrite : 0) |
-                        (storages_.Covers(range.start) ? StackShare::kTouchedAsTensor : 0);
+                        (IsForTensor(event) ? StackShare::kHeldAnotherBlock : 0);
       resident_.OnFault(range.start, {StackOf(event, outer), static_cast<uint8_t>(flags)});
       return true;
     }
+    case kEventArrayMade:
+      resident_.OnArrayMade(range, [&] { return StackOf(event, outer); });
+      return true;
+    case kEventArrayFreed:
+      resident_.OnArrayFreed(range.start);
+      return true;
     case kEventRegionMapped:
       resident_.OnMapped(range, StackOf(event, outer));
       return true;
@@ -75,9 +92,11 @@ bool HostTranslator::Translate(std::string_view bytes, OuterStack outer) {
       resident_.OnHeapEnd(range.start);
       return true;
     case kEventHeapAlloc:
+    case kEventHeapAlignedAlloc:
       heap_.OnAlloc(tid, range.start,
                     {event.memory.bytes, event.detail != 0 ? StackOf(event, outer) : StackId::kNone,
-                     event.detail != 0});
+                     event.detail != 0},
+                    event.memory.header.kind == kEventHeapAlignedAlloc);
       return true;
     case kEventHeapResize:
       heap_.OnResize(tid, range.start);

@@ -36,6 +36,7 @@ class HostTranslator {
   HeapLedger& heap() { return heap_; }
 
  private:
+  bool IsForTensor(const SiteEvent& fault);
   StackId StackOf(const SiteEvent& event, OuterStack outer);
 
   Interner& names_;

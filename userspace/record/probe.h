@@ -14,6 +14,8 @@ enum class Probe : uint8_t {
   kExternalFree,
   kAllocCpuReturn,
   kStorageBirth,
+  kArrayFreed,
+  kArrayMade,
   kNodeMade,
   kLabelEnd,
   kRegionEnd,

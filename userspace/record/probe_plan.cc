@@ -22,6 +22,8 @@ class Planner {
     AddEntries(Probe::kCatch, Known::kBeginCatch);
     AddAllocator();
     AddOtherStorages();
+    AddEntries(Probe::kArrayMade, Known::kTrackMemory);
+    AddEntries(Probe::kArrayFreed, Known::kUntrackMemory);
     TT_RETURN_IF_ERROR(AddOps());
     AddOtherDispatch();
     AddAutograd();

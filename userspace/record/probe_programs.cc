@@ -56,6 +56,10 @@ bpf_program* ProgramFor(const probes& skeleton, Probe probe) {
       return skeleton.progs.OnAllocCpuReturn;
     case Probe::kStorageBirth:
       return skeleton.progs.OnStorageBirth;
+    case Probe::kArrayFreed:
+      return skeleton.progs.OnArrayFreed;
+    case Probe::kArrayMade:
+      return skeleton.progs.OnArrayMade;
     case Probe::kNodeMade:
       return skeleton.progs.OnNodeMade;
     case Probe::kLabelEnd:

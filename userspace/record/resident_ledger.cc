@@ -51,6 +51,21 @@ void ResidentLedger::OnFault(uint64_t address, Origin origin) {
   absl::erase_if(pages_, [&](const auto& entry) { return !IsKept(entry.first); });
 }
 
+void ResidentLedger::OnArrayMade(Range range, absl::FunctionRef<StackId()> stack) {
+  std::optional<StackId> maker;
+  for (auto page = pages_.lower_bound(range.start); page != pages_.end() && page->first < range.end;
+       ++page) {
+    if (!maker) maker = stack();
+    page->second = {*maker, 0, range.start};
+  }
+}
+
+void ResidentLedger::OnArrayFreed(uint64_t address) {
+  for (auto page = pages_.lower_bound(address);
+       page != pages_.end() && page->second.array == address; ++page)
+    page->second = {page->second.stack, StackShare::kHeldAnotherBlock};
+}
+
 void ResidentLedger::OnMapped(Range range, StackId stack) {
   OnUnmapped(range);
   if (regions_.size() < kMaxRegions) regions_[range.start] = {WholePages(range).end, stack};

@@ -19,7 +19,8 @@ class ResidentLedger {
  public:
   struct Origin {
     StackId stack = StackId::kNone;
-    uint8_t flags = 0;  // As in StackShare.
+    uint8_t flags = 0;   // As in StackShare.
+    uint64_t array = 0;  // The address of the array that has the page now, if one does.
   };
   // The ledger at one moment, to be measured.
   struct Listing {
@@ -31,6 +32,9 @@ class ResidentLedger {
   };
 
   void OnFault(uint64_t address, Origin origin);
+  // An array's pages are its own, whoever touched them first.
+  void OnArrayMade(Range range, absl::FunctionRef<StackId()> stack);
+  void OnArrayFreed(uint64_t address);
   void OnMapped(Range range, StackId stack);
   void OnUnmapped(Range range);
   void OnMoved(Range from, Range to);

@@ -52,6 +52,8 @@ constexpr std::array kPatterns = std::to_array<Pattern>({
     {Known::kKernel, "kernel"},
     {Known::kKernelModule, "PyInit_kernel"},
     {Known::kKernelWrapper, "_ZL9kernel_pyP7_object", true},
+    {Known::kTrackMemory, "PyTraceMalloc_Track"},
+    {Known::kUntrackMemory, "PyTraceMalloc_Untrack"},
     {Known::kMalloc, "malloc"},
     {Known::kJemalloc, "mallctl"},
     {Known::kTcmalloc, "tc_malloc"},

@@ -42,6 +42,8 @@ enum class Known : uint8_t {
   kKernel,
   kKernelModule,
   kKernelWrapper,
+  kTrackMemory,
+  kUntrackMemory,
   kMalloc,
   kJemalloc,
   kTcmalloc,
