@@ -77,7 +77,11 @@ def test_the_first_finding_names_the_kind_the_line_and_the_rate(torchtrace, pyth
         )
 
     targets = [adopt(Target([python, TARGETS / "growing.py"])) for _ in names]
-    tracers = [torchtrace.attach(target.wait_until_ready()) for target in targets]
+    for target, name in zip(targets, names, strict=True):
+        target.wait_until_ready().call("prepare", name)
+    tracers = [torchtrace.start("-p", target.pid) for target in targets]
+    for tracer in tracers:
+        tracer.wait_for_message()
     pids = [target.call("start", name) for target, name in zip(targets, names, strict=True)]
     time.sleep(1)
     started, before = time.monotonic(), list(map(own_bytes, names, pids))

@@ -3,8 +3,9 @@
 #include <algorithm>
 
 namespace torchtrace {
+namespace {
 
-std::optional<Growth> SteadyGrowth(std::span<const Level> levels) {
+std::optional<Growth> GrowthThroughout(std::span<const Level> levels) {
   constexpr size_t kParts = 3;
   constexpr double kFairShare = 0.25;
   if (levels.size() < kFewestLevels) return std::nullopt;
@@ -20,7 +21,17 @@ std::optional<Growth> SteadyGrowth(std::span<const Level> levels) {
   for (size_t part = 0; part < kParts; ++part) {
     if (between(part, part + 1).per_second() < kFairShare * later.per_second()) return std::nullopt;
   }
-  return whole.per_second() > 1.5 * later.per_second() ? later : whole;
+  const double ratio = whole.per_second() / later.per_second();
+  return ratio > 0.9 && ratio < 1.25 ? whole : later;
+}
+
+}  // namespace
+
+std::optional<Growth> SteadyGrowth(std::span<const Level> levels) {
+  for (const size_t first : {size_t{0}, levels.size() / 3, levels.size() / 2}) {
+    if (const std::optional<Growth> growth = GrowthThroughout(levels.subspan(first))) return growth;
+  }
+  return std::nullopt;
 }
 
 std::string FormatRate(double bytes_per_second) {

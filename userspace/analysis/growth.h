@@ -22,8 +22,8 @@ struct Growth {
 
 inline constexpr size_t kFewestLevels = 4;
 
-// The levels are cut in three parts. It is growth if each part gains at a fair share of the whole's
-// rate. Nothing if there are too few.
+// It is growth if each third of the levels gains at a fair share of the later rate. That may also
+// hold of their last two thirds or their last half, as when a job began by loading.
 std::optional<Growth> SteadyGrowth(std::span<const Level> levels);
 
 std::string FormatRate(double bytes_per_second);  // "1.50 MiB/s"

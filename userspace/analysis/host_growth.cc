@@ -70,11 +70,11 @@ class Diagnostician {
  private:
   // Nothing for a gain that is small, or small beside the figure's own swings.
   std::optional<Growth> GrowthOf(Figure figure) const {
-    constexpr size_t kMostLevels = 7;
+    constexpr size_t kMostLevels = 13;
     constexpr double kLeastGain = 2 << 20;
     constexpr double kLeastShareOfProcess = 0.002;
     // With samples to spare, the lowest of each run of them is the steadier figure.
-    const size_t count = samples_.size() >= 3 * kMostLevels ? kMostLevels : samples_.size();
+    const size_t count = samples_.size() >= 2 * kMostLevels ? kMostLevels : samples_.size();
     std::vector<Level> levels;
     double swing = 0;
     for (size_t i = 0; i < samples_.size(); ++i) {

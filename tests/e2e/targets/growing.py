@@ -112,6 +112,7 @@ def warming(step):
 
 def prepare(name):
     global cache, convolution, records
+    train()
     if name == "bounded":
         cache = collections.deque((np.ones(50_000) for _ in range(150)), 150)
     if name == "shapes":
@@ -128,8 +129,6 @@ def repeat(work):
 
 def start(name):
     """Returns the PID of the process that does the work."""
-    prepare(name)
-    train()
     if name != "copies":
         threading.Thread(target=repeat, args=(globals()[name],), daemon=True).start()
         return os.getpid()
