@@ -23,6 +23,8 @@ from torch.profiler import ProfilerActivity, profile
 
 from workloads import WORKLOADS, Step
 
+DEFAULT_BINARY = Path(__file__).parents[1] / "build/torchtrace"
+
 
 def peak_resident_mb(pid: int) -> float:
     status = Path(f"/proc/{pid}/status").read_text()
@@ -41,17 +43,20 @@ class Trace:
 
 
 @contextmanager
-def traced(binary: Path) -> Iterator[Trace]:
+def traced(binary: Path, *options: str) -> Iterator[Trace]:
     with tempfile.TemporaryDirectory() as folder:
         capture = Path(folder, "capture.ttrace")
         command = [str(binary), "-p", str(os.getpid()), "--exact", "--json", "-o", str(capture)]
         started = time.monotonic()
         pipe = subprocess.PIPE
-        with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as tracer:
+        with subprocess.Popen([*command, *options], stdout=pipe, stderr=pipe, text=True) as tracer:
             assert tracer.stdout
             assert tracer.stderr
-            if not (line := tracer.stderr.readline()).startswith("torchtrace: tracing"):
-                raise SystemExit(line + tracer.stderr.read())
+            said = ""
+            while "torchtrace: tracing" not in said:
+                if not (line := tracer.stderr.readline()):
+                    raise SystemExit(said)
+                said += line
             trace = Trace(tracer.pid, capture, time.monotonic() - started)
             try:
                 yield trace
@@ -110,7 +115,7 @@ def latency(binary: Path, rounds: int) -> None:
             with traced(binary) as trace:
                 time.sleep(1)
             traces.append(trace)
-    print(f"command to probes live, s: {spread([t.seconds_to_live for t in traces])}")
+    print(f"command to the tracing line, s: {spread([t.seconds_to_live for t in traces])}")
     print(f"Ctrl-C to table, s: {spread([t.seconds_to_table for t in traces])}")
     print(f"Ctrl-C to exit, s: {spread([t.seconds_to_exit for t in traces])}")
 
@@ -194,9 +199,7 @@ def time_to_table(binary: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--binary", type=Path, default=Path(__file__).parents[1] / "build/torchtrace"
-    )
+    parser.add_argument("--binary", type=Path, default=DEFAULT_BINARY)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=60, help="the length of the long run")
     parser.add_argument(
