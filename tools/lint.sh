@@ -18,6 +18,10 @@ files '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source-path=SCRI
 
 build -DBUILD_TESTING=ON -DTORCHTRACE_WERROR=ON
 
+# Most of clang-tidy's time goes to the libraries' headers, so it reads each layer as one unit. That
+# is why file-local names must differ within a layer.
 step "clang-tidy"
-files 'userspace/*.cc' 'tests/unit/*.cc' | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build \
-  2> >(grep -v 'warnings\? generated' >&2)
+cmake -S . -B build/tidy -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 >/dev/null
+cmake --build build/tidy --target torchtrace_skeleton >/dev/null
+find build/tidy -name 'unity_*.cxx' -print0 |
+  xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build/tidy 2> >(grep -v 'warnings\? generated' >&2)

@@ -320,6 +320,7 @@ class Diagnostician {
                     .advice = std::string(advice::kOutOfMemory)};
     if (!samples_.empty()) {
       std::vector<std::string> parts;
+      parts.reserve(kParts.size());
       for (const PartName& name : kParts)
         parts.push_back(fmt::format("{} {}", name.words,
                                     FormatBytes(samples_.back().breakdown.pss[name.part])));

@@ -9,7 +9,7 @@
 namespace torchtrace {
 namespace {
 
-constexpr std::string_view kRemedy = "Give the path that the recording printed.";
+constexpr std::string_view kPathRemedy = "Give the path that the recording printed.";
 
 }  // namespace
 
@@ -19,7 +19,7 @@ absl::StatusOr<CaptureFile> CaptureFile::Open(const std::string& path) {
   return Problem(fd.status().code(), CauseOf(fd.status()),
                  absl::IsPermissionDenied(fd.status())
                      ? "A capture is private to whoever recorded it. Have them chown or chmod it."
-                     : kRemedy);
+                     : kPathRemedy);
 }
 
 absl::Status CaptureFile::Read(RecordSink& sink) {
@@ -28,7 +28,7 @@ absl::Status CaptureFile::Read(RecordSink& sink) {
                    path_ + " is a pipe, and this needs to read it twice",
                    "Save the capture to a file first.");
   }
-  return Explain(ReadCapture(fd_.get(), sink), path_, kRemedy);
+  return Explain(ReadCapture(fd_.get(), sink), path_, kPathRemedy);
 }
 
 }  // namespace torchtrace

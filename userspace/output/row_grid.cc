@@ -9,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "base/text.h"
+#include "output/tensor_text.h"
 #include "base/units.h"
 
 namespace torchtrace {
@@ -44,10 +45,8 @@ class Columns {
   Measure sorted_by_;
 };
 
-std::string ShortLocation(const OpRow& row) {
-  if (!row.top_line) return "";
-  const std::string location = row.top_line->Location();
-  return location.substr(location.rfind('/') + 1);
+std::string TopLineOf(const OpRow& row) {
+  return row.top_line ? ShortLocation(row.top_line->Location()) : "";
 }
 
 std::string DistinctDtypes(const OpRow& row) {
@@ -118,7 +117,7 @@ Grid LayOutRows(const std::vector<OpRow>& rows, const Grouping& grouping, Measur
                  [](auto& row) { return row.shapes ? FormatShapes(*row.shapes) : "?"; });
     columns.Text("Dtypes", 45, DistinctDtypes);
   }
-  columns.Text("Top Line", 55, ShortLocation);
+  columns.Text("Top Line", 55, TopLineOf);
   columns.DropLastIfEmpty();
 
   std::vector<std::vector<std::string>> stacks;

@@ -14,15 +14,15 @@
 namespace torchtrace {
 namespace {
 
-struct Totals {
+struct TensorTotals {
   CategoryBytes all;
   std::map<Device, CategoryBytes> by_device;
   uint64_t small_views = 0;
   uint64_t beyond_views = 0;  // The bytes that those keep alive and do not show.
 };
 
-Totals TotalsOf(const TensorCensus& census) {
-  Totals totals;
+TensorTotals TotalsOf(const TensorCensus& census) {
+  TensorTotals totals;
   for (const FoundStorage& storage : census.storages) {
     totals.all[storage.facts.category] += storage.bytes;
     totals.by_device[storage.device][storage.facts.category] += storage.bytes;
@@ -49,7 +49,7 @@ std::vector<StorageRow> LargestOf(const TensorCensus& census, size_t count) {
 }
 
 std::string FormatTensors(const TensorCensus& census, size_t rows, size_t width) {
-  const Totals totals = TotalsOf(census);
+  const TensorTotals totals = TotalsOf(census);
   const size_t count = census.storages.size();
   std::string text = Wrap(fmt::format("Tensors: {} in {}", FormatBytes(totals.all.total()),
                                       FormatCountOf(count, "storage")),
@@ -112,7 +112,7 @@ void WriteTensors(JsonWriter& json, const std::optional<TensorCensus>& census, s
       json.Key(key).Null();
     return;
   }
-  const Totals totals = TotalsOf(*census);
+  const TensorTotals totals = TotalsOf(*census);
   json.Member("tensor_bytes", totals.all.total());
   json.Member("storages", census->storages.size());
   json.Member("changing", census->changing);

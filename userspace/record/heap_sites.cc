@@ -68,7 +68,8 @@ HeapSites SitesFor(const ElfFile& file, Disassembler& disassembler,
       add(Probe::kHeapCall, entry->address, *function.allocates | uint32_t{kHeapReturnsAreProbed});
       const ReachableEnds own = FindReachableEnds(disassembler, file, {address, function.size});
       for (const uint64_t end : own.returns) ends[end] = kHeapReturns;
-      if (function.allocates != kHeapCalloc && function.allocates != kHeapRealloc) continue;
+      const HeapSite site = function.allocates.value_or(kHeapMalloc);
+      if (site != kHeapCalloc && site != kHeapRealloc) continue;
       for (const uint64_t end : own.jumps_out) ends[end] = kHeapEndsInFill;
     }
   }

@@ -18,7 +18,7 @@ namespace {
 // enough breakdowns to show a trend, and may use a third of one. A long one uses a twentieth.
 constexpr Nanos kEarlyTime = 30 * kSecond;
 constexpr Nanos kEarlyRestPerCost = 2;
-constexpr Nanos kRestPerCost = 20;
+constexpr Nanos kLaterRestPerCost = 20;
 // The table waits for the last readings.
 constexpr Nanos kTimeToConclude = 750 * kMillisecond;
 
@@ -164,7 +164,7 @@ void Inspector::Finish(std::optional<Nanos> end) {
   if (watched.open) {
     std::exchange(watched.open, nullptr)(end.value_or(now));
   } else {
-    rest_until_ = now + (age < kEarlyTime ? kEarlyRestPerCost : kRestPerCost) * plan.cost;
+    rest_until_ = now + (age < kEarlyTime ? kEarlyRestPerCost : kLaterRestPerCost) * plan.cost;
   }
 
   const absl::Status& status = recording.status();

@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool IsCgroup(const std::string& folder) {
+bool HasProcessList(const std::string& folder) {
   return access((folder + "/cgroup.procs").c_str(), F_OK) == 0;
 }
 
@@ -45,10 +45,10 @@ void AddProcesses(const fs::path& folder, std::set<pid_t>& pids) {
 }  // namespace
 
 absl::StatusOr<Cgroup> Cgroup::Open(const std::string& path) {
-  if (IsCgroup(path)) return Cgroup({path});
+  if (HasProcessList(path)) return Cgroup({path});
   std::vector<std::string> folders;
   for (std::string folder : Hierarchies()) {
-    if (IsCgroup(folder.append("/").append(path))) folders.push_back(folder);
+    if (HasProcessList(folder.append("/").append(path))) folders.push_back(folder);
   }
   if (!folders.empty()) return Cgroup(folders);
   return Problem(

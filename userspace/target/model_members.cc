@@ -24,7 +24,7 @@ struct Module {
 
 using Modules = absl::flat_hash_map<uint64_t, Module>;
 
-std::string Join(const std::string& path, const std::string& key) {
+std::string Dotted(const std::string& path, const std::string& key) {
   return path.empty() || key.empty() ? path + key : path + "." + key;
 }
 
@@ -58,12 +58,13 @@ std::vector<ModelMember> MembersUnder(const Modules& modules, uint64_t root,
     const std::string owner =
         path.empty() ? objects.NameOfType(objects.TypeOf(address)).value_or("") : path;
     for (const auto& [key, value] : module.parameters)
-      members.push_back({value, Category::kParameter, Join(path, key), owner});
+      members.push_back({value, Category::kParameter, Dotted(path, key), owner});
     for (const auto& [key, value] : module.buffers)
-      members.push_back({value, Category::kInput, Join(path, key), owner});
+      members.push_back({value, Category::kInput, Dotted(path, key), owner});
     for (auto child = module.children.rbegin(); child != module.children.rend(); ++child) {
       // torch.compile's wrapper is not a part of the model.
-      pending.emplace_back(child->value, child->key == "_orig_mod" ? path : Join(path, child->key));
+      pending.emplace_back(child->value,
+                           child->key == "_orig_mod" ? path : Dotted(path, child->key));
     }
   }
   return members;
@@ -96,7 +97,7 @@ void AddState(PythonObjects& objects, const ModelMember& state, int depth,
   constexpr int kMaxDepth = 4;
   if (depth > kMaxDepth || members.size() > kMaxMembers) return;
   const auto add = [&](uint64_t value, const std::string& key) {
-    AddState(objects, {value, state.category, Join(state.name, key), state.module}, depth + 1,
+    AddState(objects, {value, state.category, Dotted(state.name, key), state.module}, depth + 1,
              members);
   };
   if (const auto items = objects.DictItems(state.python_object)) {
