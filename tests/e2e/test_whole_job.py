@@ -163,6 +163,9 @@ def test_a_cpp_program_whose_library_was_deleted(torchtrace, adopt, torch_folder
     (row,) = named(report, "aten::mm")
     assert (row["count"], row["allocated_bytes"], row["input_shapes"]) == (3, 96, [[4, 8], [8, 2]])
     assert (row["thread"], row["location"], report["warnings"]) == ("native", "", [])
+    (process,) = torchtrace.snapshot(target)
+    assert [tensor["shape"] for tensor in process["tensors"]] == [[4, 8], [8, 2]]
+    assert torchtrace.memory(capture)["devices"][0]["peak_bytes"] == 128 + 64 + 32
 
 
 def child_of(process):

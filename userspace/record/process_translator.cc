@@ -80,7 +80,8 @@ void ProcessTranslator::FollowEarlyOp(Thread& thread, const CallEvent& event, bo
   const bool enters = event.header.kind == kEventOpEnter;
   if (early && (enters ? event.stack_pointer >= early->stack_pointer : event.call == early->call))
     early.reset();
-  if (is_early && enters && !early && context_.calls[event.call].plan.kind == kCallOp) early = event;
+  if (is_early && enters && !early && context_.calls[event.call].plan.kind == kCallOp)
+    early = event;
 }
 
 void ProcessTranslator::OnEnter(Thread& thread, Nanos time, std::string_view event) {
@@ -121,7 +122,8 @@ void ProcessTranslator::Place(Thread& thread, const DecodedCall& decoded, OpenCa
   } else {
     call.enter.context = thread.context;
     // An op under one that was not recorded would look like a call from Python.
-    if (!thread.early_op) call.enter.starts_module = thread.module_calls.OnOp(thread.python, call.enter.name);
+    if (!thread.early_op)
+      call.enter.starts_module = thread.module_calls.OnOp(thread.python, call.enter.name);
   }
   if (decoded.kind != OpKind::kBackward) return;
   call.in_backward = true;
@@ -202,8 +204,7 @@ bool ProcessTranslator::OnStorage(Thread& thread, Occasion::Phase phase, std::st
       return true;
     case kEventMapped:
       if (range.start == 0 || range.end <= range.start) return true;
-      ledger_.OnMapped(birth(), range,
-                       MapsFileOnDisk(target_.pid, range) ? Origin::kFile : Origin::kShared);
+      ledger_.OnMapped(birth(), range, OriginOfMapping(range, phase));
       return true;
     case kEventUnmapped:
       ledger_.OnUnmapped(death, range);
@@ -223,6 +224,13 @@ bool ProcessTranslator::OnStorage(Thread& thread, Occasion::Phase phase, std::st
     default:
       return false;
   }
+}
+
+// The mapping may be gone by now. The system call that made it has told whether it is shared.
+Origin ProcessTranslator::OriginOfMapping(Range range, Occasion::Phase phase) {
+  const bool is_private =
+      phase == Occasion::kRecording && !host_.resident().HasRegionAt(range.start);
+  return is_private || MapsFileOnDisk(target_.pid, range) ? Origin::kFile : Origin::kShared;
 }
 
 // kNone if the innermost op's context will do.

@@ -86,6 +86,7 @@ class ProcessTranslator {
   void OnAddress(Thread& thread, Nanos time, const MemoryEvent& event);
   // False if the event is of another kind.
   bool OnStorage(Thread& thread, Occasion::Phase phase, std::string_view bytes);
+  Origin OriginOfMapping(Range range, Occasion::Phase phase);
   ContextId ContextOutsideOps(const Thread& thread);
   StackId StackWithOps(const Thread& thread);
   void OnLabelEnd(Thread& thread, Nanos time, uint64_t address);

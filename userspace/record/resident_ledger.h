@@ -43,6 +43,7 @@ class ResidentLedger {
   // An unmapping may have been lost, so no mapping's maker is sure any more.
   void OnLoss() { regions_.clear(); }
 
+  bool HasRegionAt(uint64_t start) const { return regions_.contains(start); }
   Listing List() const;
 
   // `measured` has the contents of the listing's pages and of its regions.
