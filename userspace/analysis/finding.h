@@ -18,6 +18,7 @@ struct Finding {
   std::string summary;
   std::vector<std::string> evidence;
   std::string advice;
+  bool has_stopped = false;
 };
 
 inline constexpr std::string_view kOutOfMemoryKind = "out_of_memory";

@@ -31,7 +31,11 @@ std::optional<Growth> SteadyGrowth(std::span<const Level> levels) {
   for (const size_t first : {size_t{0}, levels.size() / 3, levels.size() / 2}) {
     if (const std::optional<Growth> growth = GrowthThroughout(levels.subspan(first))) return growth;
   }
-  return std::nullopt;
+  // So short a stretch means something only if it gains a great deal.
+  constexpr double kLeastLateGain = 64 << 20;
+  const std::optional<Growth> late =
+      GrowthThroughout(levels.last(std::min(levels.size(), kFewestLevels)));
+  return late && late->bytes >= kLeastLateGain ? late : std::nullopt;
 }
 
 std::string FormatRate(double bytes_per_second) {

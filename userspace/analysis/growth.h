@@ -23,7 +23,7 @@ struct Growth {
 inline constexpr size_t kFewestLevels = 4;
 
 // It is growth if each third of the levels gains at a fair share of the later rate. That may also
-// hold of their last two thirds or their last half, as when a job began by loading.
+// hold of their last two thirds, their last half or their last few, as when a job began by loading.
 std::optional<Growth> SteadyGrowth(std::span<const Level> levels);
 
 std::string FormatRate(double bytes_per_second);  // "1.50 MiB/s"

@@ -1,4 +1,4 @@
-// What to try for each kind of growth in host memory.
+// What to try for each kind of growth.
 #pragma once
 
 #include <string_view>
@@ -8,6 +8,12 @@ namespace torchtrace::advice {
 inline constexpr std::string_view kOutOfMemory =
     "If another finding names what grew, mend that. Otherwise the job needs more than the limit: "
     "lower the batch size or the number of workers, or raise the limit.";
+inline constexpr std::string_view kTensors =
+    "Look for a list, dict or cache that keeps what this line makes. Keep .item() or a small "
+    ".detach().clone() instead, or bound the container. A tensor that has a grad_fn also keeps the "
+    "tensors that its graph saved.";
+inline constexpr std::string_view kUnplacedHeap =
+    "Record with --heap, which gives the line that made each block.";
 inline constexpr std::string_view kSharedMemory =
     "Close and unlink each shared mapping when it has been used, or use one again.";
 inline constexpr std::string_view kCopyOnWrite =
@@ -20,7 +26,7 @@ inline constexpr std::string_view kGraph =
 inline constexpr std::string_view kPython =
     "Look for a list, dict or cache that keeps the objects which this line makes, and bound it.";
 inline constexpr std::string_view kFragmentation =
-    "This is no leak: small blocks that are kept lie between large ones that were freed, so glibc "
+    "These bytes were freed, but small blocks that are kept lie between them, so glibc "
     "cannot give them back. Set MALLOC_MMAP_THRESHOLD_=65536, call malloc_trim(0) now and then, or "
     "preload jemalloc or tcmalloc.";
 inline constexpr std::string_view kHeap =

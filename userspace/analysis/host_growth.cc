@@ -44,13 +44,15 @@ std::string LineOrNone(const LineShare& line) {
 class Diagnostician {
  public:
   Diagnostician(const ProcessHistory& history, const Definitions& definitions,
-                std::vector<Finding> findings)
+                TensorEvidence tensors)
       : history_(history),
         samples_(history.samples),
         definitions_(definitions),
-        findings_(std::move(findings)) {}
+        tensors_(std::move(tensors)),
+        findings_(tensors_.findings) {}
 
   std::vector<Finding> Diagnose() && {
+    CheckTensors();
     CheckCopies();
     CheckPart(Part::kSharedMemory, "shared_memory", "Shared memory grows", advice::kSharedMemory);
     CheckPart(Part::kPython, "python_growth", "Python objects pile up", advice::kPython);
@@ -69,7 +71,7 @@ class Diagnostician {
 
  private:
   // Nothing for a gain that is small, or small beside the figure's own swings.
-  std::optional<Growth> GrowthOf(Figure figure) const {
+  std::optional<Growth> GrowthOf(Figure figure, double sensitivity = 1) const {
     constexpr size_t kMostLevels = 13;
     constexpr double kLeastGain = 2 << 20;
     constexpr double kLeastShareOfProcess = 0.002;
@@ -86,9 +88,9 @@ class Diagnostician {
       swing = std::max(swing, levels[i - 1].bytes - levels[i].bytes);
     const std::optional<Growth> growth = SteadyGrowth(levels);
     if (!growth) return std::nullopt;
-    const double least = std::max(
-        {kLeastGain, 3 * swing, kLeastShareOfProcess * Private(samples_.back().breakdown)});
-    return growth->bytes >= least ? growth : std::nullopt;
+    const double least =
+        std::max(kLeastGain, kLeastShareOfProcess * Private(samples_.back().breakdown));
+    return growth->bytes >= std::max(least / sensitivity, 3 * swing) ? growth : std::nullopt;
   }
 
   std::optional<Growth> GrowthOf(Part part) const {
@@ -185,6 +187,15 @@ class Diagnostician {
     }
   }
 
+  void CheckTensors() {
+    const std::optional<Growth> growth = GrowthOf(Part::kTensors);
+    if (tensors_.is_exact || !findings_.empty() || !growth) return;
+    Finding finding = Make("tensor_growth", "Tensors pile up", growth->per_second(),
+                           RiseOf(Part::kTensors), advice::kTensors);
+    finding.location = tensors_.keeping_location;
+    Add(std::move(finding), {});
+  }
+
   void CheckCopies() {
     const auto inherited = [](const Breakdown& b) {
       return static_cast<double>(b.inherited_bytes);
@@ -212,7 +223,11 @@ class Diagnostician {
     finding.evidence.push_back(RiseOf(Part::kHeap));
     const std::vector<LineShare> lines = LinesOf(Part::kFreedHeap, StackShare::kCopiedOnWrite);
     // Where one line piles up blocks and leaves holes between them, the pile is the cause.
+    SortByWeight(findings_);
     for (Finding& pile : findings_) {
+      const bool is_in_heap = pile.kind == "tensor_growth" || pile.kind == "graph_growth";
+      if (is_in_heap && pile.bytes_per_second >= finding.bytes_per_second)
+        return pile.evidence.push_back("They leave holes too: " + finding.evidence.front());
       if (pile.kind != "heap_growth" || lines.empty() || pile.location != lines[0].location ||
           pile.bytes_per_second < finding.bytes_per_second / 5)
         continue;
@@ -232,12 +247,21 @@ class Diagnostician {
     const bool is_glibc = samples_.empty() || samples_.back().breakdown.allocator.empty();
     const Part part = is_glibc ? Part::kHeap : Part::kUnexplained;
     const std::optional<Growth> growth = GrowthOf(part);
+    // Nodes are counted exactly, so less of their growth is needed to be sure of it.
+    const std::optional<Growth> graph = GrowthOf(
+        [](const Breakdown& b) {
+          return kGraphBytesPerNodeByte * static_cast<double>(b.node_bytes);
+        },
+        2);
+    double in_graph = 0;
+    if (graph) {
+      const auto heap = [](const Breakdown& b) { return Resident(b, Part::kHeap); };
+      const std::optional<Growth> slight = GrowthOf(heap, 8);
+      in_graph = slight ? std::min(graph->per_second(), slight->per_second())
+                        : graph->per_second() / kGraphBytesPerNodeByte;
+      AddGraph(in_graph);
+    }
     if (!growth) return;
-    const std::optional<Growth> graph = GrowthOf([](const Breakdown& b) {
-      return kGraphBytesPerNodeByte * static_cast<double>(b.node_bytes);
-    });
-    const double in_graph = graph ? std::min(graph->per_second(), growth->per_second()) : 0;
-    if (graph) AddGraph(in_graph);
     const double rest = growth->per_second() - in_graph;
     if (rest < growth->per_second() / 4) return;
 
@@ -263,13 +287,11 @@ class Diagnostician {
     const std::vector<LineShare> all = LinesOf(part, StackShare::kCopiedOnWrite);
     std::vector<LineShare> own =
         LinesOf(part, StackShare::kCopiedOnWrite | StackShare::kHeldAnotherBlock);
-    const bool agree = !own.empty() && !all.empty() && own[0].location == all[0].location;
-    if (!agree && SumOf(own) < SumOf(all) / 2) {
-      finding.evidence.emplace_back(
-          "Most of these pages held other blocks first, so the line is uncertain. --heap would "
-          "tell");
-    }
-    return own.empty() ? all : own;
+    if (!all.empty() && OneDnnGrowsAt(all[0].location)) return all;
+    if (SumOf(own) >= SumOf(all) / 10) return own;
+    finding.evidence.emplace_back("Its pages held other blocks first, so the line is not known");
+    finding.advice = advice::kUnplacedHeap;
+    return {};
   }
 
   // The graph hangs from the last node that a step makes, or from one that backward never reaches.
@@ -298,13 +320,36 @@ class Diagnostician {
 
   void AddTimeLeft() {
     double rate = 0;
-    for (const Finding& finding : findings_) rate += finding.bytes_per_second;
+    for (const Finding& finding : findings_)
+      rate += finding.has_stopped ? 0 : finding.bytes_per_second;
     if (rate <= 0 || samples_.empty() || samples_.back().limit.bytes == 0) return;
     const MemoryLimit& limit = samples_.back().limit;
     const auto room = static_cast<double>(limit.bytes - std::min(limit.bytes, limit.used_bytes));
     findings_.front().evidence.push_back(fmt::format(
         "At this process's rate, the limit of {} on {} is {} away", FormatBytes(limit.bytes),
         limit.cgroup, FormatLongTime(static_cast<Nanos>(std::min(room / rate, 1e9) * kSecond))));
+  }
+
+  // The lines that grew in the last seconds. Returns their rate.
+  double AddLastGrowth(const OutOfMemory& kill, Finding& finding) const {
+    const HostMemory* before = nullptr;
+    for (const HostMemory& sample : samples_) {
+      if (sample.time <= kill.time - kSecond && (before == nullptr || !sample.stacks.empty()))
+        before = &sample;
+    }
+    const Nanos duration =
+        std::max<Nanos>(kill.time - (before != nullptr ? before->time : history_.process.time), 1);
+    const std::vector<LineShare> lines = LineShares(
+        definitions_, kill.stacks, [](const StackShare&) { return true; },
+        before != nullptr ? before->stacks : std::span<const StackShare>());
+    for (size_t i = 0; i < std::min(lines.size(), kListedLines); ++i) {
+      if (lines[i].bytes < lines[0].bytes / 20) break;
+      if (finding.location.empty()) finding.location = lines[i].location;
+      finding.evidence.push_back(fmt::format("In the last {}, about {} came in at {}",
+                                             FormatDuration(duration), Bytes(lines[i].bytes),
+                                             LineOrNone(lines[i])));
+    }
+    return Growth{SumOf(lines), duration}.per_second();
   }
 
   void AddKill(const OutOfMemory& kill) {
@@ -328,36 +373,32 @@ class Diagnostician {
                                              FormatDuration(kill.time - samples_.back().time),
                                              fmt::join(parts, ", ")));
     }
-    const std::vector<LineShare> lines =
-        LineShares(definitions_, kill.stacks, [](const StackShare&) { return true; });
-    // A ring may have lost the start, from which the stacks count.
-    const Nanos since = samples_.empty() ? victim.time : std::min(victim.time, samples_[0].time);
-    const auto rate_of = [&](double bytes) {
-      return Growth{bytes, std::max<Nanos>(kill.time - since, 1)}.per_second();
-    };
-    for (size_t i = 0; i < std::min(lines.size(), kListedLines); ++i) {
-      finding.evidence.push_back(fmt::format("About {} ({}) came in at {}", Bytes(lines[i].bytes),
-                                             FormatRate(rate_of(lines[i].bytes)),
-                                             LineOrNone(lines[i])));
+    const double recent_rate = AddLastGrowth(kill, finding);
+    if (tensors_.largest_bytes > kill.limit.bytes / 4 && kill.limit.bytes > 0) {
+      finding.location = tensors_.largest_location;
+      finding.evidence.push_back(fmt::format("One tensor of {} was made at {}",
+                                             FormatBytes(tensors_.largest_bytes),
+                                             finding.location));
+    } else if (!findings_.empty() && !findings_[0].location.empty()) {
+      finding.location = findings_[0].location;
     }
     for (const Finding& cause : findings_) finding.bytes_per_second += cause.bytes_per_second;
-    if (!findings_.empty()) finding.location = findings_[0].location;
-    if (findings_.empty()) finding.bytes_per_second = rate_of(SumOf(lines));
-    if (finding.location.empty() && !lines.empty()) finding.location = lines[0].location;
+    if (findings_.empty()) finding.bytes_per_second = recent_rate;
     findings_.insert(findings_.begin(), std::move(finding));
   }
 
   const ProcessHistory& history_;
   const std::vector<HostMemory>& samples_;
   const Definitions& definitions_;
+  TensorEvidence tensors_;
   std::vector<Finding> findings_;
 };
 
 }  // namespace
 
 std::vector<Finding> FindHostGrowth(const ProcessHistory& history, const Definitions& definitions,
-                                    std::vector<Finding> of_tensors) {
-  return Diagnostician(history, definitions, std::move(of_tensors)).Diagnose();
+                                    TensorEvidence tensors) {
+  return Diagnostician(history, definitions, std::move(tensors)).Diagnose();
 }
 
 }  // namespace torchtrace

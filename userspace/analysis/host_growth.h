@@ -9,8 +9,18 @@
 
 namespace torchtrace {
 
-// `of_tensors` are the same process's findings about tensors. The result has them too.
+// What the same process's tensors have shown.
+struct TensorEvidence {
+  std::vector<Finding> findings;
+  bool is_exact = false;         // Otherwise those may have missed growth.
+  std::string keeping_location;  // The line with the most bytes that have lived long.
+  // The largest that was seen being made and was alive at the end.
+  uint64_t largest_bytes = 0;
+  std::string largest_location;
+};
+
+// The result has the tensors' findings too.
 std::vector<Finding> FindHostGrowth(const ProcessHistory& history, const Definitions& definitions,
-                                    std::vector<Finding> of_tensors);
+                                    TensorEvidence tensors);
 
 }  // namespace torchtrace

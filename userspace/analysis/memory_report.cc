@@ -184,6 +184,25 @@ std::vector<Share> SharesOf(const std::vector<TensorLife>& lives, NameOfLife nam
   return shares;
 }
 
+TensorEvidence EvidenceOf(const MemoryReport& report, const DeviceMemory& device,
+                          std::vector<Finding> findings) {
+  TensorEvidence evidence{std::move(findings), !device.peak_is_lower_bound};
+  const Nanos end = device.timeline.back().moment.time;
+  const Nanos long_life = (end - device.timeline.front().moment.time) / 4;
+  std::vector<TensorLife> kept;
+  for (const TensorLife& life : device.at_end) {
+    if (!life.birthplace) continue;
+    if (end - life.born_at > long_life) kept.push_back(life);
+    if (life.bytes <= evidence.largest_bytes) continue;
+    evidence.largest_bytes = life.bytes;
+    evidence.largest_location = report.LocationOf(life);
+  }
+  const std::vector<Share> lines =
+      SharesOf(kept, [&](const TensorLife& life) { return report.LocationOf(life); });
+  if (!lines.empty()) evidence.keeping_location = lines[0].name;
+  return evidence;
+}
+
 }  // namespace
 
 std::string MemoryReport::LocationOf(const TensorLife& life) const {
@@ -242,14 +261,16 @@ absl::StatusOr<MemoryReport> BuildMemoryReport(const Survey& survey, CaptureSour
                       .definitions = pass.tensors.ops().definitions(),
                       .chains = pass.tensors.ops().chains()};
   std::map<ProcessId, std::vector<Finding>> findings;
+  std::map<ProcessId, TensorEvidence> evidence;
   for (auto& [id, builder] : builders.devices) {
     findings[id] = builder.Findings(report.definitions);
-    report.devices.push_back(std::move(builder).Finish());
-    report.devices.back().peak_is_lower_bound |= survey.coverage.has_gaps;
+    DeviceMemory& device = report.devices.emplace_back(std::move(builder).Finish());
+    device.peak_is_lower_bound |= survey.coverage.has_gaps;
+    evidence[id] = EvidenceOf(report, device, findings[id]);
   }
   for (const ProcessHistory& history : report.hosts) {
-    std::vector<Finding>& own = findings[history.process.process];
-    own = FindHostGrowth(history, report.definitions, std::move(own));
+    const ProcessId id = history.process.process;
+    findings[id] = FindHostGrowth(history, report.definitions, evidence[id]);
   }
   for (const auto& [id, own] : findings)
     report.findings.insert(report.findings.end(), own.begin(), own.end());

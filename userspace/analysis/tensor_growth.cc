@@ -5,11 +5,12 @@
 #include <algorithm>
 
 #include "analysis/describe.h"
+#include "analysis/host_advice.h"
 
 namespace torchtrace {
 namespace {
 
-constexpr size_t kWindows = 7;
+constexpr size_t kWindows = 13;
 // Less is a list of losses, which no job dies of.
 constexpr double kLeastGrowth = 256 << 10;
 
@@ -18,10 +19,6 @@ constexpr std::string_view kSharedAdvice =
     "long as it is kept. Keep batch.clone(), or only what you need of it.";
 constexpr std::string_view kViewAdvice =
     "A slice keeps its whole storage alive. Keep slice.clone() instead.";
-constexpr std::string_view kAdvice =
-    "Look for a list, dict or cache that keeps what this line makes. Keep .item() or a small "
-    ".detach().clone() instead, or bound the container. A tensor that has a grad_fn also keeps the "
-    "tensors that its graph saved.";
 
 }  // namespace
 
@@ -31,6 +28,7 @@ TensorGrowth::TensorGrowth(std::span<const Moment> moments, const StepList& step
   if (first == moments.end()) return;
   const Nanos begin = first->time;
   const Nanos end = std::find_if(moments.rbegin(), moments.rend(), is_birth)->time;
+  if (moments.back().time - end > (end - begin) / 2) idle_at_end_ = moments.back().time - end;
   goes_by_steps_ = !steps.empty() && TimeInSteps(steps, begin, end) > (end - begin) / 2;
   const size_t windows = goes_by_steps_ ? std::min(kWindows, steps.size()) : kWindows;
   const auto edge = [&](size_t window) {
@@ -118,7 +116,7 @@ void TensorGrowth::AddFinding(uint32_t pid, bool is_shared, const Definitions& d
       .location = lines.begin()->second,
       .summary = fmt::format("Tensors {}pile up at {}", is_shared ? "in shared memory " : "",
                              FormatRate(growth->per_second())),
-      .advice = std::string(is_shared ? kSharedAdvice : kAdvice)});
+      .advice = std::string(is_shared ? kSharedAdvice : advice::kTensors)});
   if (goes_by_steps_) {
     const double seconds_per_step = static_cast<double>(steps_.back().end - steps_.front().begin) /
                                     static_cast<double>(steps_.size() * kSecond);
@@ -132,9 +130,14 @@ void TensorGrowth::AddFinding(uint32_t pid, bool is_shared, const Definitions& d
   for (const auto& [rate, line] : lines) {
     if (finding.evidence.size() > kListedLines) break;
     finding.evidence.push_back(fmt::format(
-        "{} ({} more) made at {}", FormatRate(rate),
-        FormatCount(static_cast<uint64_t>(std::max<int64_t>(by_line[line].added_storages, 0))),
-        line.empty() ? "an unknown line" : line));
+        "{} made at {}, which has {} more storages alive", FormatRate(rate),
+        line.empty() ? "an unknown line" : line,
+        FormatCount(static_cast<uint64_t>(std::max<int64_t>(by_line[line].added_storages, 0)))));
+  }
+  if (idle_at_end_ > 0) {
+    finding.has_stopped = true;
+    finding.summary += fmt::format(", until the job stopped making any, {} before the end",
+                                   FormatDuration(idle_at_end_));
   }
   const Pile& top = by_line[finding.location];
   if (top.bytes_behind_views > top.bytes.back() / 4) {

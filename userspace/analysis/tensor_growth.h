@@ -44,6 +44,7 @@ class TensorGrowth {
   std::vector<Moment> floors_;
   const StepList& steps_;
   bool goes_by_steps_ = false;
+  Nanos idle_at_end_ = 0;  // Set if that is a large part of the recording.
   std::map<std::pair<bool, ContextId>, Pile> piles_;  // By whether they are shared, and by site.
 };
 

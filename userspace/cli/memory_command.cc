@@ -15,6 +15,8 @@ absl::StatusOr<int> Run(const MemoryCommand& command) {
   TT_ASSIGN_OR_RETURN(const Survey survey, SurveyCapture(command.query, source));
   TT_ASSIGN_OR_RETURN(const MemoryReport report, BuildMemoryReport(survey, source));
   const size_t rows = RowLimit(command.rows, command.json, kDefaultTableRows);
+  if (survey.scope.steps || !survey.scope.label.empty())
+    Say("the tensors are those of the selected part. Resident memory is of the whole recording");
   if (command.json) {
     for (const std::string& warning : report.coverage.warnings) Say("warning: " + warning);
   }

@@ -46,10 +46,7 @@ absl::Status AddProcess(pid_t pid, Snapshot& snapshot) {
   TT_ASSIGN_OR_RETURN(const MeasuredBreakdown measured,
                       MeasureBreakdown(space, target, request, [] { return false; }));
   taken.breakdown = measured.breakdown;
-  if (process.HasExited()) {
-    return Problem(absl::StatusCode::kNotFound,
-                   fmt::format("process {} exited while it was read", pid));
-  }
+  if (process.HasExited()) return space.Gone();
   if (!target.python_status.ok())
     Warn(pid, "there are no Python stacks or names", target.python_status, snapshot);
   if (census.ok()) {

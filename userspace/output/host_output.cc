@@ -134,9 +134,10 @@ void WriteBreakdown(JsonWriter& json, const Breakdown& breakdown) {
 std::string FormatHostHeading(const ProcessHistory& history, size_t width) {
   if (history.samples.empty()) return Wrap(fmt::format("PID {}", history.process.pid), width);
   return Wrap(
-      fmt::format("Resident memory (PSS) of PID {}: {} at first, {} at last", history.process.pid,
-                  FormatBytes(TotalOf(history.samples.front().breakdown.pss)),
-                  FormatBytes(TotalOf(history.samples.back().breakdown.pss))),
+      fmt::format("Resident memory (PSS) of PID {}: {} at first, and {} after {}",
+                  history.process.pid, FormatBytes(TotalOf(history.samples.front().breakdown.pss)),
+                  FormatBytes(TotalOf(history.samples.back().breakdown.pss)),
+                  FormatDuration(history.samples.back().time - history.samples.front().time)),
       width);
 }
 

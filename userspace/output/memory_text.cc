@@ -112,6 +112,7 @@ std::string FormatMemoryText(const MemoryReport& report, size_t rows, size_t wid
   std::string text = Wrap(FormatTitle(report.coverage), width) + FormatFindings(report, width);
   // A job's workers and ranks are many and alike, so the first stands for them.
   for (const DeviceMemory& device : report.devices) {
+    if (device.peak().moment.bytes == 0 && &device != &report.devices.front()) continue;
     const bool in_full = rows == kUnlimited || &device == &report.devices.front();
     text += (in_full ? "\n" : "") + Wrap(FormatHeading(device, report.start()), width);
     if (in_full)

@@ -51,9 +51,10 @@ std::vector<StorageRow> LargestOf(const TensorCensus& census, size_t count) {
 std::string FormatTensors(const TensorCensus& census, size_t rows, size_t width) {
   const TensorTotals totals = TotalsOf(census);
   const size_t count = census.storages.size();
-  std::string text = Wrap(fmt::format("Tensors: {} in {}", FormatBytes(totals.all.total()),
-                                      FormatCountOf(count, "storage")),
-                          width);
+  std::string text =
+      Wrap(fmt::format("Tensors: {} in {}, resident or not", FormatBytes(totals.all.total()),
+                       FormatCountOf(count, "storage")),
+           width);
   for (const auto& [device, bytes] : totals.by_device) {
     if (totals.by_device.size() > 1) text += fmt::format("On {}\n", NameOf(device));
     text += FormatCategoryTable(bytes, width);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "base/text.h"
 
@@ -36,12 +37,21 @@ std::vector<const ChartPoint*> ColumnsOf(const std::vector<ChartPoint>& points, 
   return columns;
 }
 
-char LetterAt(const std::vector<ChartLayer>& layers, const ChartPoint* point, double height) {
-  for (size_t i = 0; point != nullptr && i < layers.size(); ++i) {
-    height -= static_cast<double>(point->bytes[i]);
-    if (height < 0) return layers[i].letter;
+// The layer that fills most of the row, if the row is at least half full.
+char LetterAt(const std::vector<ChartLayer>& layers, const ChartPoint* point, double bottom,
+              double top) {
+  if (point == nullptr || TotalOf(*point) < (bottom + top) / 2) return ' ';
+  char letter = ' ';
+  double most = 0;
+  double below = 0;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    const double above = below + static_cast<double>(point->bytes[i]);
+    const double share = std::min(above, top) - std::max(std::exchange(below, above), bottom);
+    if (share <= most) continue;
+    most = share;
+    letter = layers[i].letter;
   }
-  return ' ';
+  return letter;
 }
 
 }  // namespace
@@ -60,7 +70,7 @@ std::string FormatStackedChart(const std::vector<ChartLayer>& layers,
     std::string line = fmt::format(
         "{:>{}} |", is_labelled ? FormatBytes(static_cast<uint64_t>(height)) : "", kAxisWidth - 2);
     for (const ChartPoint* point : columns)
-      line += LetterAt(layers, point, height - top / kRows / 2);
+      line += LetterAt(layers, point, height - top / kRows, height);
     text += line.erase(line.find_last_not_of(' ') + 1) + '\n';
   }
   text += fmt::format("{:>{}} +{}\n", "0", kAxisWidth - 2, std::string(count, '-'));

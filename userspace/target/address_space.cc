@@ -29,6 +29,12 @@ void AddressSpace::Refresh(MappingDetail detail) {
   mappings_ = ReadMappings(pid_, detail).value_or(std::vector<Mapping>());
 }
 
+absl::Status AddressSpace::Gone() const {
+  return Problem(absl::StatusCode::kNotFound,
+                 fmt::format("process {} exited or called exec while it was read", pid_),
+                 "If it still runs, try again.");
+}
+
 const Mapping* AddressSpace::MappingAt(uint64_t address) const {
   const auto found =
       std::upper_bound(mappings_.begin(), mappings_.end(), address,

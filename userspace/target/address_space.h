@@ -28,6 +28,7 @@ class AddressSpace {
   void Refresh(MappingDetail detail = MappingDetail::kPlace);
   // False once the process has exited or called exec.
   bool IsAlive() const { return !pages_.IsOrphaned(); }
+  absl::Status Gone() const;
   // Null if there is none.
   const Mapping* MappingAt(uint64_t address) const;
 

@@ -225,7 +225,7 @@ absl::StatusOr<MeasuredBreakdown> MeasureBreakdown(AddressSpace& space, const Ta
   space.Refresh(MappingDetail::kUsage);
   TT_ASSIGN_OR_RETURN(MeasuredBreakdown measured,
                       Surveyor(space, target, request, should_stop).Measure());
-  if (!space.IsAlive()) return Problem(absl::StatusCode::kNotFound, "it exited while it was read");
+  if (!space.IsAlive()) return space.Gone();
   return measured;
 }
 

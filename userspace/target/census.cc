@@ -173,7 +173,7 @@ absl::StatusOr<TensorCensus> TakeCensus(AddressSpace& space, const TargetInfo& t
   }
   const TensorRoles roles(memory, target, autograd, python_classes, found, members);
   space.Refresh();
-  if (!space.IsAlive()) return Problem(absl::StatusCode::kNotFound, "it exited while it was read");
+  if (!space.IsAlive()) return space.Gone();
   TT_RETURN_IF_ERROR(DropUnsound(space, storages));
   census.storages = MergeStorages(space, found, std::move(storages), roles);
   return census;

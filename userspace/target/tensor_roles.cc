@@ -181,7 +181,8 @@ std::optional<std::vector<int64_t>> TensorRoles::ShapeOf(const TensorObject& ten
   uint64_t product = 1;
   for (const int64_t size : shape) product *= size;
   // A nested tensor keeps its sizes elsewhere.
-  if (shape.size() != tensor.dimensions || product != tensor.element_count) return std::nullopt;
+  if (shape.size() != tensor.dimensions || product != tensor.element_count || product == 0)
+    return std::nullopt;
   return shape;
 }
 

@@ -31,8 +31,8 @@ TEST(MemoryReport, BirthAndDeathGiveTheCategory) {
       {Storage{.thread = {kProcess}, .address = 5, .bytes = 1, .facts = {Category::kParameter}},
        Census{0, kProcess, 1},
        // A batch, and an op that makes a node for its result.
-       Enter(1, kEmpty), Alloc(1, 2), Exit(1), Enter(2, kAddmm), Alloc(2, 4), Alloc(2, 8), Free(2, 8),
-       NodeMade{kMain}, Exit(2),
+       Enter(1, kEmpty), Alloc(1, 2), Exit(1), Enter(2, kAddmm), Alloc(2, 4), Alloc(2, 8),
+       Free(2, 8), NodeMade{kMain}, Exit(2),
        // Two backward nodes.
        Begin(3, OpKind::kBackward), Begin(3, OpKind::kNode, kAddmm), Alloc(3, 16), Alloc(3, 32),
        Exit(3), Exit(3), Begin(4, OpKind::kBackward), Free(4, 32), Free(4, 4), Exit(4),
@@ -55,8 +55,8 @@ TEST(MemoryReport, BirthAndDeathGiveTheCategory) {
 TEST(MemoryReport, AfterALossTheTotalIsALowerBoundUntilAWholeCensus) {
   const Storage old{.time = 50, .thread = {kProcess}, .address = 7000, .bytes = 7};
   const MemoryReport report =
-      MemoryOf({Census{0, kProcess, 0}, Alloc(1, 500), Loss{10, 1, 3}, Alloc(20, 3), Free(21, 3), old,
-                Census{50, kProcess, 2}, old, Census{60, kProcess, 1}});
+      MemoryOf({Census{0, kProcess, 0}, Alloc(1, 500), Loss{10, 1, 3}, Alloc(20, 3), Free(21, 3),
+                old, Census{50, kProcess, 2}, old, Census{60, kProcess, 1}});
   std::vector<std::pair<uint64_t, bool>> totals;
   for (const TimelinePoint& point : report.devices.at(0).timeline)
     totals.emplace_back(point.moment.bytes, point.moment.exact);
@@ -82,6 +82,20 @@ TEST(MemoryReport, AKillOutranksTheGrowthThatCausedIt) {
   EXPECT_DOUBLE_EQ(findings[1].bytes_per_second, 5e6);
 }
 
+TEST(MemoryReport, WithNoCensusTheBreakdownStillShowsTensorsPilingUpAndTheirHoles) {
+  std::vector<Record> events;
+  for (Nanos second = 0; second < 10; ++second) {
+    HostMemory sample{second * kSecond, kProcess};
+    sample.breakdown.rss[Part::kTensors] = second * 9'000'000;
+    sample.breakdown.rss[Part::kFreedHeap] = second * 2'000'000;
+    events.emplace_back(sample);
+  }
+  const std::vector<Finding> findings = MemoryOf(events, 10 * kSecond).findings;
+  ASSERT_EQ(findings.size(), 1U);
+  EXPECT_EQ(findings[0].kind, "tensor_growth");
+  EXPECT_THAT(findings[0].evidence.back(), testing::HasSubstr("holes"));
+}
+
 // 0 if it is no growth.
 double RateOf(const std::vector<double>& each_second) {
   std::vector<Level> levels;
@@ -98,6 +112,8 @@ TEST(SteadyGrowth, TellsALeakFromWarmingUpAndFromOneJump) {
   EXPECT_EQ(RateOf({0, 30, 60, 90, 90, 90, 90}), 0);
   EXPECT_EQ(RateOf({0, 0, 0, 0, 0, 90, 90}), 0);
   EXPECT_EQ(RateOf({0, 2, 4}), 0);
+  EXPECT_EQ(RateOf({0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1e8, 2e8, 3e8}), 1e8);
+  EXPECT_EQ(RateOf({0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1e6, 2e6, 3e6}), 0);
 }
 
 TEST(MomentSample, KeepsTheExtremesAndTheLongestOfManyMoments) {
