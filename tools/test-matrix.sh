@@ -1,11 +1,17 @@
 #!/usr/bin/env bash
 # Runs the tests that depend on the target's PyTorch and Python against other builds of both.
-# usage: tools/test-matrix.sh [BUILD...] [-- pytest arguments]
+# usage: tools/test-matrix.sh [--install] [BUILD...] [-- pytest arguments]
 # Run tools/test.sh first. The builds come from conda-forge and PyPI, by way of micromamba.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 all_builds=(pypi2.4-py3.10 conda-py3.12 conda-py3.13 pypi-py3.14)
+
+runs_tests=true
+if [[ ${1-} == --install ]]; then
+  runs_tests=false
+  shift
+fi
 
 builds=()
 while (($# > 0)) && [[ $1 != -- ]]; do
@@ -48,5 +54,6 @@ for name in "${builds[@]}"; do
   folder=$PWD/.venv-$name
   step "$name"
   [[ -e $folder/installed ]] || install "$name" "$folder"
+  $runs_tests || continue
   run_e2e_tests -m matrix --python="$folder/bin/python" "$@"
 done
