@@ -9,8 +9,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "base/text.h"
-#include "output/tensor_text.h"
 #include "base/units.h"
+#include "output/tensor_text.h"
 
 namespace torchtrace {
 namespace {

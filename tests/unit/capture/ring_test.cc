@@ -47,7 +47,8 @@ TEST(Ring, AlwaysHoldsTheLatestRecordsInOrderAndTheWholeTrend) {
 }
 
 TEST(MemoryRecords, ComeBackAsTheyWereWritten) {
-  HostMemory host{7, kProcess, {.inherited_bytes = 1, .nodes = 2, .allocator = "jemalloc"}, {"/a", 3, 4}};
+  HostMemory host{
+      7, kProcess, {.inherited_bytes = 1, .nodes = 2, .allocator = "jemalloc"}, {"/a", 3, 4}};
   host.breakdown.pss[Part::kStacks] = 5;
   host.breakdown.rss[Part::kUnexplained] = 6;
   host.stacks = {{StackId{1}, 2, StackShare::kCopiedOnWrite, 1 << 20}};
@@ -55,7 +56,14 @@ TEST(MemoryRecords, ComeBackAsTheyWereWritten) {
       CaptureInfo{},
       StackFrame{.id = StackId{1}, .kind = FrameKind::kNative},
       host,
-      Storage{8, kMain, 9, 10, {}, true, Origin::kShared, {Category::kGradient, "a.grad", "a", 6, {{2, 3}}, 4}},
+      Storage{8,
+              kMain,
+              9,
+              10,
+              {},
+              true,
+              Origin::kShared,
+              {Category::kGradient, "a.grad", "a", 6, {{2, 3}}, 4}},
       Storage{.time = 8, .thread = kMain, .facts = {.shape = std::vector<int64_t>()}},
       StorageGone{9, kMain, 9},
       Census{9, kProcess, 2},
