@@ -38,9 +38,11 @@ std::optional<Growth> SteadyGrowth(std::span<const Level> levels) {
   return late && late->bytes >= kLeastLateGain ? late : std::nullopt;
 }
 
-std::string FormatRate(double bytes_per_second) {
+std::string FormatEstimate(double bytes) {
   constexpr double kMostBytes = 1e18;
-  return FormatBytes(static_cast<uint64_t>(std::clamp(bytes_per_second, 0.0, kMostBytes))) + "/s";
+  return FormatBytes(static_cast<uint64_t>(std::clamp(bytes, 0.0, kMostBytes)));
 }
+
+std::string FormatRate(double bytes_per_second) { return FormatEstimate(bytes_per_second) + "/s"; }
 
 }  // namespace torchtrace

@@ -26,6 +26,7 @@ inline constexpr size_t kFewestLevels = 4;
 // hold of their last two thirds, their last half or their last few, as when a job began by loading.
 std::optional<Growth> SteadyGrowth(std::span<const Level> levels);
 
+std::string FormatEstimate(double bytes);
 std::string FormatRate(double bytes_per_second);  // "1.50 MiB/s"
 
 }  // namespace torchtrace

@@ -1,7 +1,6 @@
 #include "analysis/host_growth.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <tuple>
@@ -10,12 +9,11 @@
 #include "analysis/growth.h"
 #include "analysis/host_advice.h"
 #include "analysis/line_shares.h"
+#include "analysis/out_of_memory.h"
 #include "analysis/part.h"
 
 namespace torchtrace {
 namespace {
-
-constexpr size_t kListedLines = 3;
 
 using Figure = absl::FunctionRef<double(const Breakdown&)>;
 
@@ -25,20 +23,6 @@ double Resident(const Breakdown& breakdown, Part part) {
 
 double Private(const Breakdown& breakdown) {
   return static_cast<double>(TotalOf(breakdown.rss)) - Resident(breakdown, Part::kFiles);
-}
-
-std::string Bytes(double bytes) {
-  return FormatBytes(static_cast<uint64_t>(std::clamp(bytes, 0.0, 1e18)));
-}
-
-double SumOf(const std::vector<LineShare>& lines) {
-  double sum = 0;
-  for (const LineShare& line : lines) sum += line.bytes;
-  return sum;
-}
-
-std::string LineOrNone(const LineShare& line) {
-  return line.location.empty() ? "a thread with no Python stack" : line.location;
 }
 
 class Diagnostician {
@@ -62,7 +46,8 @@ class Diagnostician {
     CheckFragmentation();
     SortByWeight(findings_);
     if (history_.kill) {
-      AddKill(*history_.kill);
+      findings_.insert(findings_.begin(),
+                       ExplainKill(history_, *history_.kill, definitions_, tensors_, findings_));
     } else {
       AddTimeLeft();
     }
@@ -113,8 +98,8 @@ class Diagnostician {
 
   std::string Rise(std::string_view what, Figure figure) const {
     return fmt::format("{} went from {} to {} in {}", what,
-                       Bytes(figure(samples_.front().breakdown)),
-                       Bytes(figure(samples_.back().breakdown)),
+                       FormatEstimate(figure(samples_.front().breakdown)),
+                       FormatEstimate(figure(samples_.back().breakdown)),
                        FormatDuration(samples_.back().time - samples_.front().time));
   }
 
@@ -284,7 +269,7 @@ class Diagnostician {
       });
     }
     // A block often takes the place of a tensor, which then is what touches new pages.
-    const std::vector<LineShare> all = LinesOf(part, StackShare::kCopiedOnWrite);
+    std::vector<LineShare> all = LinesOf(part, StackShare::kCopiedOnWrite);
     std::vector<LineShare> own =
         LinesOf(part, StackShare::kCopiedOnWrite | StackShare::kHeldAnotherBlock);
     if (!all.empty() && OneDnnGrowsAt(all[0].location)) return all;
@@ -328,63 +313,6 @@ class Diagnostician {
     findings_.front().evidence.push_back(fmt::format(
         "At this process's rate, the limit of {} on {} is {} away", FormatBytes(limit.bytes),
         limit.cgroup, FormatLongTime(static_cast<Nanos>(std::min(room / rate, 1e9) * kSecond))));
-  }
-
-  // The lines that grew in the last seconds. Returns their rate.
-  double AddLastGrowth(const OutOfMemory& kill, Finding& finding) const {
-    const HostMemory* before = nullptr;
-    for (const HostMemory& sample : samples_) {
-      if (sample.time <= kill.time - kSecond && (before == nullptr || !sample.stacks.empty()))
-        before = &sample;
-    }
-    const Nanos duration =
-        std::max<Nanos>(kill.time - (before != nullptr ? before->time : history_.process.time), 1);
-    const std::vector<LineShare> lines = LineShares(
-        definitions_, kill.stacks, [](const StackShare&) { return true; },
-        before != nullptr ? before->stacks : std::span<const StackShare>());
-    for (size_t i = 0; i < std::min(lines.size(), kListedLines); ++i) {
-      if (lines[i].bytes < lines[0].bytes / 20) break;
-      if (finding.location.empty()) finding.location = lines[i].location;
-      finding.evidence.push_back(fmt::format("In the last {}, about {} came in at {}",
-                                             FormatDuration(duration), Bytes(lines[i].bytes),
-                                             LineOrNone(lines[i])));
-    }
-    return Growth{SumOf(lines), duration}.per_second();
-  }
-
-  void AddKill(const OutOfMemory& kill) {
-    const ProcessStart& victim = history_.process;
-    Finding finding{.kind = std::string(kOutOfMemoryKind),
-                    .pid = victim.pid,
-                    .summary = fmt::format(
-                        "The kernel killed PID {} ({}) when {}", victim.pid, victim.command,
-                        kill.limit.bytes == 0
-                            ? "the machine, or a cgroup that cannot be seen, ran out of memory"
-                            : fmt::format("the cgroup {} reached its limit of {}",
-                                          kill.limit.cgroup, FormatBytes(kill.limit.bytes))),
-                    .advice = std::string(advice::kOutOfMemory)};
-    if (!samples_.empty()) {
-      std::vector<std::string> parts;
-      parts.reserve(kParts.size());
-      for (const PartName& name : kParts)
-        parts.push_back(fmt::format("{} {}", name.words,
-                                    FormatBytes(samples_.back().breakdown.pss[name.part])));
-      finding.evidence.push_back(fmt::format("{} before, it held: {}",
-                                             FormatDuration(kill.time - samples_.back().time),
-                                             fmt::join(parts, ", ")));
-    }
-    const double recent_rate = AddLastGrowth(kill, finding);
-    if (tensors_.largest_bytes > kill.limit.bytes / 4 && kill.limit.bytes > 0) {
-      finding.location = tensors_.largest_location;
-      finding.evidence.push_back(fmt::format("One tensor of {} was made at {}",
-                                             FormatBytes(tensors_.largest_bytes),
-                                             finding.location));
-    } else if (!findings_.empty() && !findings_[0].location.empty()) {
-      finding.location = findings_[0].location;
-    }
-    for (const Finding& cause : findings_) finding.bytes_per_second += cause.bytes_per_second;
-    if (findings_.empty()) finding.bytes_per_second = recent_rate;
-    findings_.insert(findings_.begin(), std::move(finding));
   }
 
   const ProcessHistory& history_;

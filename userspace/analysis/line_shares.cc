@@ -33,6 +33,16 @@ std::vector<LineShare> LineShares(const Definitions& definitions,
   return lines;
 }
 
+double SumOf(const std::vector<LineShare>& lines) {
+  double sum = 0;
+  for (const LineShare& line : lines) sum += line.bytes;
+  return sum;
+}
+
+std::string LineOrNone(const LineShare& line) {
+  return line.location.empty() ? "a thread with no Python stack" : line.location;
+}
+
 std::string DescribeInnerFrames(const Definitions& definitions, StackId stack) {
   std::string op;
   std::string native;

@@ -23,6 +23,12 @@ std::vector<LineShare> LineShares(const Definitions& definitions,
                                   std::span<const StackShare> shares, ShareFilter counts,
                                   std::span<const StackShare> earlier = {});
 
+// The most that a finding lists.
+inline constexpr size_t kListedLines = 3;
+
+double SumOf(const std::vector<LineShare>& lines);
+std::string LineOrNone(const LineShare& line);
+
 // The stack's innermost op and innermost native function outside the C library, as far as it has
 // them: "in aten::conv1d, dnnl::impl::create".
 std::string DescribeInnerFrames(const Definitions& definitions, StackId stack);

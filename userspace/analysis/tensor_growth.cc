@@ -6,6 +6,7 @@
 
 #include "analysis/describe.h"
 #include "analysis/host_advice.h"
+#include "analysis/line_shares.h"
 
 namespace torchtrace {
 namespace {
@@ -92,7 +93,6 @@ std::vector<Finding> TensorGrowth::Findings(uint32_t pid, const Definitions& def
 
 void TensorGrowth::AddFinding(uint32_t pid, bool is_shared, const Definitions& definitions,
                               std::vector<Finding>& findings) const {
-  constexpr size_t kListedLines = 5;
   Pile all;
   std::map<std::string, Pile> by_line;
   for (const auto& [key, pile] : piles_) {
