@@ -28,6 +28,8 @@ make_venv() {
 # build CMAKE_ARGUMENT...
 build() {
   step "Building"
+  # A whole build is quicker with each layer as one unit, and a rebuild is slower.
+  [[ -z ${CI-} ]] || set -- "$@" -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
   cmake -S . -B build "$@"
   cmake --build build --parallel "$(nproc)"
 }

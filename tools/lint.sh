@@ -24,4 +24,4 @@ step "clang-tidy"
 cmake -S . -B build/tidy -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 >/dev/null
 cmake --build build/tidy --target torchtrace_skeleton >/dev/null
 find build/tidy -name 'unity_*.cxx' -print0 |
-  xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build/tidy 2> >(grep -v 'warnings\? generated' >&2)
+  xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build/tidy --extra-arg=-Wno-unknown-warning-option 2> >(grep -v 'warnings\? generated' >&2)

@@ -67,7 +67,15 @@ GROWTH = {
 }
 
 
-@pytest.mark.parametrize("names", [list(GROWTH)[first::3] for first in range(3)], ids="+".join)
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["tensors", "objects", "mappings", "warming", "shared"],
+        ["arrays", "graph", "healthy", "bounded"],
+        ["large_arrays", "holes", "shapes", "copies"],
+    ],
+    ids="+".join,
+)
 def test_the_first_finding_names_the_kind_the_line_and_the_rate(torchtrace, python, adopt, names):
     """The jobs mostly sleep, so several are recorded at once, each by a tracer of its own."""
 

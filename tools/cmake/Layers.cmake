@@ -2,6 +2,7 @@ function(torchtrace_set_warnings target)
   # Designated initializers leave members at their defaults on purpose.
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wconversion -Wshadow -Wno-sign-conversion -Wno-missing-field-initializers
+    $<$<AND:$<BOOL:${CMAKE_UNITY_BUILD}>,$<CXX_COMPILER_ID:GNU>>:-Wno-subobject-linkage>
     $<$<BOOL:${TORCHTRACE_WERROR}>:-Werror>)
 endfunction()
 

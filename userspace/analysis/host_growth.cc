@@ -286,9 +286,13 @@ class Diagnostician {
                                        FormatCount(samples_.front().breakdown.nodes),
                                        FormatCount(samples_.back().breakdown.nodes)),
                            advice::kGraph);
+    const bool runs_backward =
+        std::any_of(history_.node_sites.begin(), history_.node_sites.end(),
+                    [](const auto& entry) { return entry.second.evaluated > 0; });
     const auto merit = [&](const std::pair<const ContextId, NodeSite>& entry) {
       const NodeSite& site = entry.second;
-      const bool is_root = site.made_last > 1;
+      const bool is_root =
+          site.made_last > 1 || (runs_backward && site.made > 1 && site.evaluated == 0);
       return std::tuple(is_root, site.evaluated == 0,
                         definitions_.Get(entry.first).module == NameId::kNone, site.made_last);
     };

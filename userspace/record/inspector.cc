@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 #include <tuple>
 #include <utility>
 
@@ -141,11 +142,13 @@ void Inspector::Start(ProcessId process, Kind kind, Nanos deadline) {
   pump_.DrainThrough(KernelNow());
   auto limit = std::make_shared<std::atomic<Nanos>>(deadline);
   auto read = [pid = watched_.at(process).target.pid, limit,
-               reading = kind == kCensus
-                             ? PrepareCensus(process)
-                             : PrepareBreakdown(process)]() -> absl::StatusOr<Recording> {
-    TT_ASSIGN_OR_RETURN(AddressSpace space, AddressSpace::Open(pid));
-    return reading(space, [&] { return KernelNow() > *limit; });
+               reading = kind == kCensus ? PrepareCensus(process) : PrepareBreakdown(process)] {
+    absl::StatusOr<AddressSpace> space = AddressSpace::Open(pid);
+    absl::StatusOr<Recording> recording =
+        space.ok() ? reading(*space, [&] { return KernelNow() > *limit; }) : space.status();
+    timespec used{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return std::pair(std::move(recording), used.tv_sec * kSecond + used.tv_nsec);
   };
   running_ = {process, kind, KernelNow(), limit, std::async(std::launch::async, std::move(read))};
 }
@@ -153,18 +156,19 @@ void Inspector::Start(ProcessId process, Kind kind, Nanos deadline) {
 void Inspector::Finish(std::optional<Nanos> end) {
   if (!running_) return;
   Running done = *std::exchange(running_, std::nullopt);
-  const absl::StatusOr<Recording> recording = done.result.get();
+  // On a busy machine a reading takes far longer than it works, and only the work calls for rest.
+  const auto [recording, work] = done.result.get();
   const Nanos now = KernelNow();
   pump_.DrainThrough(now);
   Watched& watched = watched_.at(done.process);
   Plan& plan = watched.plans.at(done.kind);
   const Nanos age = now - watched.since;
   plan.cost = now - done.started;
-  plan.due = now + (done.kind == kCensus ? RestAfterCensus(plan.cost) : RestAfterBreakdown(age));
+  plan.due = now + (done.kind == kCensus ? RestAfterCensus(work) : RestAfterBreakdown(age));
   if (watched.open) {
     std::exchange(watched.open, nullptr)(end.value_or(now));
   } else {
-    rest_until_ = now + (age < kEarlyTime ? kEarlyRestPerCost : kLaterRestPerCost) * plan.cost;
+    rest_until_ = now + (age < kEarlyTime ? kEarlyRestPerCost : kLaterRestPerCost) * work;
   }
 
   const absl::Status& status = recording.status();

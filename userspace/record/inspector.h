@@ -64,7 +64,7 @@ class Inspector {
     Kind kind;
     Nanos started;
     std::shared_ptr<std::atomic<Nanos>> deadline;
-    std::future<absl::StatusOr<Recording>> result;
+    std::future<std::pair<absl::StatusOr<Recording>, Nanos>> result;  // With its processor time.
   };
 
   // Nothing if it is not to be taken at all.
