@@ -19,6 +19,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(GNUInstallDirs)
+include(tools/cmake/Cupti.cmake)
 include(tools/cmake/Dependencies.cmake)
 include(tools/cmake/Layers.cmake)
 

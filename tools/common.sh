@@ -25,6 +25,34 @@ make_venv() {
   "$folder/bin/pip" install --quiet "$@"
 }
 
+# fetch_cuda VERSION...: CUPTI and the headers that it needs, from PyPI into .cuda/VERSION. Needs .venv.
+fetch_cuda() {
+  local version packages
+  for version; do
+    # The last of each has the crt/ headers.
+    case $version in
+      12) packages=(nvidia-cuda-{cupti,runtime,nvcc}-cu12==12.1.105) ;;
+      13) packages=(nvidia-cuda-{cupti,runtime,crt}==13.2.86) ;;
+    esac
+    grep -sqxF "${packages[*]}" ".cuda/$version/packages" && continue
+    step "Fetching CUPTI for CUDA $version into .cuda/$version"
+    rm -rf ".cuda/$version"
+    .venv/bin/pip install --quiet --no-deps --no-compile --target ".cuda/$version" "${packages[@]}"
+    echo "${packages[*]}" >".cuda/$version/packages"
+  done
+}
+
+# Whether tools/cmake/Cupti.cmake will find a toolkit that it can use.
+has_cuda_toolkit() {
+  local root
+  for root in ${CUDA_HOME:+"$CUDA_HOME"} /usr/local/cuda /usr; do
+    [[ -f $root/include/cupti.h || -f $root/extras/CUPTI/include/cupti.h ]] &&
+      [[ -f $root/include/crt/host_defines.h ]] &&
+      grep -Esq '^#define CUDA_VERSION 1[23][0-9]{3}$' "$root/include/cuda.h" && return
+  done
+  return 1
+}
+
 # build CMAKE_ARGUMENT...
 build() {
   step "Building"

@@ -5,6 +5,7 @@ source "$(dirname "$0")/common.sh"
 
 tools/install-deps.sh --lint
 make_venv .venv -r tools/requirements-dev.txt
+fetch_cuda 12 13
 
 files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 

@@ -5,6 +5,7 @@ source "$(dirname "$0")/common.sh"
 
 tools/install-deps.sh
 make_venv .venv -r tools/requirements.txt
+has_cuda_toolkit || fetch_cuda 13
 build -DBUILD_TESTING=OFF
 
 step "Starting tools/examples/train.py, which knows nothing of torchtrace"

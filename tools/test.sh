@@ -6,6 +6,7 @@ source "$(dirname "$0")/common.sh"
 tools/install-deps.sh --test
 make_venv .venv -r tools/requirements-dev.txt
 make_venv .venv-consumers -r tools/requirements-consumers.txt
+fetch_cuda 12 13
 build -DBUILD_TESTING=ON
 
 step "Unit tests"
