@@ -31,8 +31,8 @@ fetch_cuda() {
   for version; do
     # The last of each has the crt/ headers.
     case $version in
-      12) packages=(nvidia-cuda-{cupti,runtime,nvcc}-cu12==12.1.105) ;;
-      13) packages=(nvidia-cuda-{cupti,runtime,crt}==13.2.86) ;;
+      12) packages=(nvidia-cuda-{cupti,runtime,nvcc}-cu12"==12.1.105") ;;
+      13) packages=(nvidia-cuda-{cupti,runtime,crt}"==13.2.86") ;;
     esac
     grep -sqxF "${packages[*]}" ".cuda/$version/packages" && continue
     step "Fetching CUPTI for CUDA $version into .cuda/$version"
