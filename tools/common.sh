@@ -29,10 +29,10 @@ make_venv() {
 fetch_cuda() {
   local version packages
   for version; do
-    # The last of each has the crt/ headers.
+    # The last of each has the crt/ headers. CUPTI 13.2 and 13.5 walk no records without a driver.
     case $version in
       12) packages=(nvidia-cuda-{cupti,runtime,nvcc}-cu12"==12.1.105") ;;
-      13) packages=(nvidia-cuda-{cupti,runtime,crt}"==13.2.86") ;;
+      13) packages=(nvidia-cuda-{"cupti==13.0.85","runtime==13.0.96","crt==13.0.88"}) ;;
     esac
     grep -sqxF "${packages[*]}" ".cuda/$version/packages" && continue
     step "Fetching CUPTI for CUDA $version into .cuda/$version"
