@@ -18,6 +18,12 @@ CUresult cuGetErrorString(CUresult, const char** text) {
   return CUDA_SUCCESS;
 }
 
+// The driver's private interfaces. NVRTC calls this with no check that it exists.
+CUresult cuGetExportTable(const void** table, const CUuuid*) {
+  *table = nullptr;
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
 CUresult cuDeviceGetCount(int* count) {
   return DRIVER_CALL(cuDeviceGetCount, count).Run([&] { *count = DeviceCount(); });
 }
@@ -65,6 +71,14 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 
 CUresult cuCtxGetDevice(CUdevice* device) {
   return DRIVER_CALL(cuCtxGetDevice, device).Run([&] { *device = CurrentDevice(); });
+}
+
+CUresult cuCtxGetLimit(size_t* value, CUlimit limit) {
+  return DRIVER_CALL(cuCtxGetLimit, value, limit).Run([&] { *value = 0; });
+}
+
+CUresult cuCtxSetLimit(CUlimit limit, size_t value) {
+  return DRIVER_CALL(cuCtxSetLimit, limit, value).Run([] {});
 }
 
 CUresult cuCtxSynchronize() {

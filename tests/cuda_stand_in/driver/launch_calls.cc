@@ -11,6 +11,8 @@ struct CUmod_st {};
 namespace cuda_stand_in {
 namespace {
 
+CUmod_st any_module;
+
 CUresult SubmitKernel(CUfunction kernel, std::array<uint32_t, 3> grid,
                       std::array<uint32_t, 3> block, unsigned shared_memory, CUstream stream) {
   if (!kernel) return CUDA_ERROR_INVALID_HANDLE;
@@ -27,8 +29,11 @@ CUresult SubmitKernel(CUfunction kernel, std::array<uint32_t, 3> grid,
 
 extern "C" {
 
+CUresult cuModuleLoad(CUmodule* module, const char* path) {
+  return DRIVER_CALL(cuModuleLoad, module, path).Run([&] { *module = &any_module; });
+}
+
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
-  static CUmod_st any_module;
   return DRIVER_CALL(cuModuleLoadData, module, image).Run([&] { *module = &any_module; });
 }
 
