@@ -24,5 +24,6 @@ build -DBUILD_TESTING=ON -DTORCHTRACE_WERROR=ON
 step "clang-tidy"
 cmake -S . -B build/tidy -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 >/dev/null
 cmake --build build/tidy --target torchtrace_skeleton >/dev/null
-find build/tidy -name 'unity_*.cxx' -print0 |
+# cupti12_tests has the same sources as cupti13_tests.
+find build/tidy -name 'unity_*.cxx' -not -path '*/cupti12_tests.dir/*' -print0 |
   xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build/tidy --extra-arg=-Wno-unknown-warning-option 2> >(grep -v 'warnings\? generated' >&2)

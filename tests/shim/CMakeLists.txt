@@ -11,6 +11,11 @@ function(add_shim_tests name)
   gtest_discover_tests(${name} TEST_PREFIX ${tests_PREFIX}. PROPERTIES TIMEOUT 60)
 endfunction()
 
+# In place of tests that cannot be built, so that they are not skipped unseen.
+function(add_failing_test name reason)
+  add_test(NAME ${name} COMMAND sh -c "echo '${reason}'; false")
+endfunction()
+
 # add_version_only_library(FILE SONAME [DEFINITION...])
 function(add_version_only_library file soname)
   set(target version_only_${file})
@@ -34,14 +39,21 @@ add_version_only_library(libcupti.so.11.7 libcupti.so.11.7 VERSION_FUNCTION=cupt
 add_version_only_library(libcupti.so.12 libcupti.so.12 VERSION_FUNCTION=cuptiGetVersion VERSION=24)
 add_version_only_library(libcudart.so.12 libcudart.so.12)
 
+if(TARGET stand_in_cupti)
+  target_sources(shim_tests PRIVATE lifecycle_test.cc)
+  target_compile_definitions(shim_tests PRIVATE STAND_IN_CUPTI="$<TARGET_FILE:stand_in_cupti>")
+  add_dependencies(shim_tests stand_in_cupti)
+else()
+  add_failing_test(Shim.HasStandIn "These tests need the stand-in: set TORCHTRACE_CUDA_ROOT to CUDA 13.")
+endif()
+
 # The shim as it is built, against NVIDIA's library and headers of each version.
 foreach(version 12 13)
   set(root ${torchtrace_fetched_cuda}/${version})
   file(GLOB library ${root}/nvidia/*/lib/libcupti.so.${version})
   torchtrace_add_cuda_headers(cupti${version}_headers ${root})
   if(NOT library OR NOT TARGET cupti${version}_headers)
-    add_test(NAME Cupti${version}.IsFetched
-             COMMAND sh -c "echo 'tools/test.sh fetches CUPTI ${version} for these tests.'; false")
+    add_failing_test(Cupti${version}.IsFetched "tools/test.sh fetches CUPTI for these tests.")
     continue()
   endif()
   add_shim_tests(cupti${version}_tests PREFIX Cupti${version}

@@ -96,7 +96,7 @@ TEST_F(DecoderTest, Kernel) {
 }
 
 TEST_F(DecoderTest, CopyAndPeerCopy) {
-  const auto add_copy = [&](auto copy, CUpti_ActivityMemcpyKind direction) {
+  const auto add_copy = [&](auto copy, uint8_t direction) {
     copy.bytes = 5ull << 30;
     copy.copyKind = direction;
     copy.srcKind = CUPTI_ACTIVITY_MEMORY_KIND_PINNED;

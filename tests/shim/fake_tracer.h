@@ -3,6 +3,7 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -92,6 +93,12 @@ class FakeTracer {
 
  private:
   struct State {
+    // The shim's thread may be in a handler when a test forks.
+    State() {
+      const auto unlock = [] { state_.mutex.unlock(); };
+      pthread_atfork([] { state_.mutex.lock(); }, unlock, unlock);
+    }
+
     std::mutex mutex;
     Received received;
     std::map<uint64_t, std::string> names;

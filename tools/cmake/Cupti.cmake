@@ -30,8 +30,9 @@ endfunction()
 function(torchtrace_find_cupti_headers)
   set(roots ${TORCHTRACE_CUDA_ROOT})
   if(NOT roots)
-    set(roots $ENV{CUDA_HOME} /usr/local/cuda /usr
-              ${torchtrace_fetched_cuda}/13 ${torchtrace_fetched_cuda}/12)
+    # The tests need version 13, which a toolkit may not be.
+    set(roots ${torchtrace_fetched_cuda}/13 $ENV{CUDA_HOME} /usr/local/cuda /usr
+              ${torchtrace_fetched_cuda}/12)
   endif()
   foreach(root IN LISTS roots)
     torchtrace_add_cuda_headers(cupti_headers ${root})
