@@ -13,13 +13,17 @@ enum EventKind {
   kEventAllocResult,   // It returns: `address` alone is known.
   kEventMapped,        // c10 has mapped shared memory or a file, for storages.
   kEventUnmapped,
-  kEventExternal,      // A StorageEvent: a tensor has been made over somebody else's memory.
-  kEventExternalFree,  // `address` is such a storage's handle.
-  kEventRequiresGrad,  // A StorageEvent: the flag is being set on one of the storage's tensors.
+  kEventExternal,       // A StorageEvent: a tensor has been made over somebody else's memory.
+  kEventExternalFree,   // `address` is such a storage's handle.
+  kEventRequiresGrad,   // A StorageEvent: the flag is being set on one of the storage's tensors.
+  kEventPoolChanged,    // A PoolEvent, whose `bytes` are negative for a free.
+  kEventPoolExhausted,  // A PoolEvent.
+  kEventPinned,         // `bytes` is 0 if the memory is being released.
+  kEventShimBatch,
   kEventThreadExit,
   kEventLabelMade,  // `address` is a new RecordFunction, which is the label's if one was just
                     // entered.
-  kEventLabelEnd,   // `address` is that object, or 0 for a compiled region.
+  kEventLabelEnd,   // `address` is that object, or a Span.
   kEventNodeMade,   // `address` is a backward node's, and `bytes` its fingerprint.
   kEventPythonStack,
   kEventPythonCode,
@@ -38,6 +42,9 @@ enum EventKind {
   kEventHeapFree,
   kEventRegionMoved,  // A RemapEvent.
 };
+
+// What has a beginning and an end that are two calls, and no object to tell it by.
+enum Span { kSpanCompiledRegion, kSpanMarkedGpuCall };
 
 struct EventHeader {
   __u64 time;
@@ -61,6 +68,7 @@ enum ItemKind {
   kItemText,    // A name, ended by a zero byte.
   kItemNode,    // A backward node's address, vtable and fingerprint.
   kItemCount,   // How many arguments there were. Absent if they could not be read.
+  kItemLaunch,  // A marked call's correlation id and flags. It comes first.
   kItemSchema,  // The bytes that a boxed op's lists of arguments and of results take.
 };
 
@@ -115,6 +123,21 @@ struct StorageEvent {
   struct MemoryEvent memory;
   __u64 deleter;
   __u64 handle;  // What the deleter will be called with.
+};
+
+struct PoolEvent {
+  struct MemoryEvent memory;
+  __u64 allocated_bytes;
+  __u64 reserved_bytes;
+  __u64 device;  // A c10::Device, in the low 16 bits.
+};
+
+enum { kMaxShimBatchBytes = 16 << 10 };
+
+struct ShimBatchEvent {
+  struct EventHeader header;
+  __u64 size;
+  __u8 bytes[kMaxShimBatchBytes];  // As in cupti_shim/wire.h.
 };
 
 struct SiteEvent {

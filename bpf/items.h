@@ -39,6 +39,13 @@ static __always_inline void AddCount(struct ThreadState* thread, __u64 count) {
   AddItem(thread, (struct ItemHeader){.kind = kItemCount, .words = 1});
 }
 
+static __always_inline void AddLaunch(struct ThreadState* thread, __u64 correlation, __u64 flags) {
+  __u64* body = ItemBody(thread);
+  body[0] = correlation;
+  body[1] = flags;
+  AddItem(thread, (struct ItemHeader){.kind = kItemLaunch, .words = 2});
+}
+
 __noinline int AddText(struct ThreadState* thread, __u64 address) {
   if (!thread || address == 0) return 0;
   __u64* body = ItemBody(thread);

@@ -35,6 +35,10 @@ static __always_inline void AddItems(struct ThreadState* thread, const struct Ca
       AddList(thread, kListOfPythonObjects, next + thread->layout.python.tuple_items,
               ReadWord(next + PYTHON_SIZE_OFFSET));
       break;
+    case kCallGpuMarker:
+      AddLaunch(thread, next, thread->entry.arguments[2]);
+      AddText(thread, subject);
+      break;
     case kCallLabel:
     case kCallRegion:
       // Both of libstdc++'s strings start with a pointer to their characters.
@@ -97,8 +101,11 @@ int OnLabelEnd(struct pt_regs* regs) {
   return EmitAddress(regs, kEventLabelEnd, ARGUMENT_1(regs), 0);
 }
 
+// The payload is a Span.
 UPROBE
-int OnRegionEnd(struct pt_regs* regs) { return EmitAddress(regs, kEventLabelEnd, 0, 0); }
+int OnSpanEnd(struct pt_regs* regs) {
+  return EmitAddress(regs, kEventLabelEnd, (__u32)bpf_get_attach_cookie(regs), 0);
+}
 
 // impl::set_gradient_edge(variable, edge). An Edge starts with a pointer to its node.
 UPROBE

@@ -3,4 +3,5 @@
 #include "bpf/ops.bpf.c"
 #include "bpf/pages.bpf.c"
 #include "bpf/processes.bpf.c"
+#include "bpf/shim.bpf.c"
 #include "bpf/tensors.bpf.c"

@@ -17,8 +17,12 @@ enum CallKind {
   kCallNode,      // Node::operator(): the subject is the node, and the next slot its inputs.
   kCallFunction,  // Function.apply: the subject is the class, and the next slot its arguments.
   kCallKernel,    // The Python entry point of a kernel that Inductor generated.
-  kCallLabel,     // The subject is a std::string. The label outlives the call, as does the next.
-  kCallRegion,    // The subject is a C string.
+  kCallGpu,       // One of CUDA's functions.
+  // From here on no exit is probed.
+  kCallLabel,      // The subject is a std::string. The label outlives the call.
+  kCallRegion,     // The subject is a C string. So does the region.
+  kCallGpuMarker,  // The shim's marker for the beginning of a call of CUDA's.
+  kCallGpuEntry,   // One of CUDA's launches, whose end cannot be found.
 };
 
 // The payload of a probe on a function that makes a storage, or gives one its role.
@@ -29,6 +33,11 @@ enum BirthSite {
   kBirthExternalBegins,
   kBirthExternalEnds,
   kBirthRequiresGrad,
+  kBirthRefused,
+  kBirthPinningNew,
+  kBirthPinningGiven,
+  kBirthPinningEnds,
+  kBirthUnpinning,
 };
 
 // The payload of a probe on the entry of a function that allocates.

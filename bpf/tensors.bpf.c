@@ -1,4 +1,4 @@
-// The births and deaths of tensor storages: c10's CPU allocator, and the ways around it.
+// The births and deaths of tensor storages: c10's allocators, and the ways around them.
 #include "bpf/common.h"
 #include "bpf/python_stack.h"
 
@@ -16,8 +16,8 @@ static __always_inline int EmitMemory(struct pt_regs* regs, __u32 kind, __u64 ad
   return EmitAddress(regs, kind, address, bytes);
 }
 
-// Returns whether the tensor has data on the CPU.
-static __always_inline int ReadStorageOf(__u64 tensor, struct StorageEvent* event) {
+// Returns whether the tensor has data, on the CPU unless `anywhere`.
+static __always_inline int ReadStorageOf(__u64 tensor, struct StorageEvent* event, int anywhere) {
   struct StorageFields fields = {};
   const __u64 storage = ReadWord(tensor + TENSOR_STORAGE_OFFSET);
   if (storage != 0)
@@ -26,13 +26,52 @@ static __always_inline int ReadStorageOf(__u64 tensor, struct StorageEvent* even
   event->memory.bytes = fields.bytes;
   event->deleter = fields.deleter;
   event->handle = fields.handle;
-  return fields.data != 0 && (__u8)fields.device == 0;
+  return fields.data != 0 && (anywhere || (__u8)fields.device == 0);
+}
+
+union BirthEvent {
+  struct PoolEvent pool;
+  struct StorageEvent storage;
+  struct MemoryEvent memory;
+};
+
+// reportMemoryUsageToProfiler(address, change, allocated, reserved, device)
+static __always_inline int ReadReport(const unsigned long* arguments, union BirthEvent* event) {
+  const long change = arguments[1];
+  if ((__u8)arguments[4] != 0) {
+    event->pool = (struct PoolEvent){{{.kind = kEventPoolChanged}, arguments[0], change},
+                                     arguments[2],
+                                     arguments[3],
+                                     arguments[4]};
+    return 1;
+  }
+  event->memory = (struct MemoryEvent){{.kind = change < 0 ? kEventUnmapped : kEventMapped},
+                                       arguments[0],
+                                       change < 0 ? -change : change};
+  // While torch.profiler runs, the CPU's allocator comes here too, with its total.
+  return arguments[2] == 0;
+}
+
+static __always_inline int ReadPinning(__u32 site, const unsigned long* arguments, __u32 error,
+                                       struct ThreadState* thread, struct MemoryEvent* event) {
+  event->header.kind = kEventPinned;
+  event->address = arguments[0];
+  if (site == kBirthUnpinning) return 1;  // cudaFreeHost(address), cudaHostUnregister(address)
+  if (!thread) return 0;
+  struct Pinning* pinning = &thread->pinning;
+  if (site != kBirthPinningEnds) {  // cudaHostAlloc(&address, bytes), cudaHostRegister(address, ...
+    *pinning = (struct Pinning){arguments[0], arguments[1], site == kBirthPinningNew};
+    return 0;
+  }
+  event->address = pinning->is_new ? ReadWord(pinning->address) : pinning->address;
+  event->bytes = pinning->bytes;
+  pinning->bytes = 0;
+  return error == 0 && event->bytes != 0;
 }
 
 // Returns whether there is an event to send.
-static __always_inline int ReadBirth(__u32 site, const struct EntryRegisters* entry,
-                                     struct ThreadState* thread, struct StorageEvent* event) {
-  const unsigned long* arguments = entry->arguments;
+static __always_inline int ReadBirth(__u32 site, const unsigned long* arguments, __u64 result,
+                                     struct ThreadState* thread, union BirthEvent* event) {
   struct MemoryEvent* memory = &event->memory;
   switch (site) {
     case kBirthReported:  // ProfiledCPUMemoryReporter::New(this, address, bytes)
@@ -41,14 +80,14 @@ static __always_inline int ReadBirth(__u32 site, const struct EntryRegisters* en
     case kBirthRequested:  // alloc_cpu(bytes)
       *memory = (struct MemoryEvent){{.kind = kEventAllocRequest}, 0, arguments[0]};
       return memory->bytes != 0;
-    case kBirthMapped: {  // reportMemoryUsageToProfiler(address, change, total, reserved, device)
-      const long change = arguments[1];
-      *memory = (struct MemoryEvent){{.kind = change < 0 ? kEventUnmapped : kEventMapped},
-                                     arguments[0],
-                                     change < 0 ? -change : change};
-      // While torch.profiler runs, the allocator comes here too, with its total.
-      return arguments[2] == 0 && (__u8)arguments[4] == 0;
-    }
+    case kBirthMapped:
+      return ReadReport(arguments, event);
+    case kBirthRefused:  // reportOutOfMemoryToProfiler(bytes, allocated, reserved, device)
+      event->pool = (struct PoolEvent){{{.kind = kEventPoolExhausted}, 0, arguments[0]},
+                                       arguments[1],
+                                       arguments[2],
+                                       arguments[3]};
+      return (__u8)arguments[3] != 0;
     case kBirthExternalBegins:  // TensorMaker::make_tensor(result, this)
       if (thread) thread->made_tensor = arguments[0];
       return 0;
@@ -57,11 +96,13 @@ static __always_inline int ReadBirth(__u32 site, const struct EntryRegisters* en
       const __u64 tensor = ReadWord(thread->made_tensor);
       thread->made_tensor = 0;
       memory->header.kind = kEventExternal;
-      return ReadStorageOf(tensor, event);
+      return ReadStorageOf(tensor, &event->storage, 0);
     }
-    default:  // TensorImpl::set_requires_grad(this, flag)
+    case kBirthRequiresGrad:  // TensorImpl::set_requires_grad(this, flag)
       memory->header.kind = kEventRequiresGrad;
-      return ReadStorageOf(arguments[0], event);
+      return ReadStorageOf(arguments[0], &event->storage, 1);
+    default:
+      return ReadPinning(site, arguments, result, thread, memory);
   }
 }
 
@@ -72,15 +113,16 @@ int OnStorageBirth(struct pt_regs* regs) {
   struct ThreadState* thread = CurrentThread(1);
   struct EntryRegisters entry;
   SaveRegisters(&entry, regs);
-  struct StorageEvent event = {};
-  if (!ReadBirth((__u32)cookie, &entry, thread, &event)) return 0;
-  if (thread) {
+  union BirthEvent event = {};
+  if (!ReadBirth((__u32)cookie, entry.arguments, RETURN_VALUE(regs), thread, &event)) return 0;
+  if (thread && (long)event.memory.bytes >= 0) {
     Refresh(thread, cookie >> 32);
     thread->entry.stack_pointer = entry.stack_pointer;
     UpdateStack(thread);
   }
   event.memory.header = MakeHeader(event.memory.header.kind, cookie >> 32);
-  Emit(&event, event.handle != 0 ? sizeof(event) : sizeof(event.memory));
+  Emit(&event,
+       (event.storage.handle | event.pool.device) != 0 ? sizeof(event) : sizeof(event.memory));
   return 0;
 }
 

@@ -15,6 +15,13 @@ struct HeapCall {
   __u64 result;  // Where posix_memalign will put it.
 };
 
+// The call of CUDA's that the thread is in, if `bytes` is not 0.
+struct Pinning {
+  __u64 address;
+  __u64 bytes;
+  __u64 is_new;  // `address` is where the call will put the address.
+};
+
 struct ThreadState {
   __u32 process;  // If this differs from the probe's, the rest is stale.
   __u32 layouts_version;
@@ -46,6 +53,7 @@ struct ThreadState {
 
   __u64 made_tensor;  // Where the call of make_tensor that it is in will put its result.
   struct HeapCall heap_call;
+  struct Pinning pinning;
 
   __u32 word_count;
   __u32 overflowed;

@@ -10,7 +10,7 @@ LAYERS = ["base", "capture", "analysis", "output", "binary", "target", "record",
 # These run on any machine with no privilege, so they know nothing of BPF or /proc.
 PORTABLE = LAYERS[:4]
 PRIVILEGED = re.compile(r'#include <(bpf/|linux/|sys/ptrace)|"/(proc|sys)/')
-SHARED_WITH_BPF = {"bpf/events.h", "bpf/settings.h"}
+SHARED_WITH_RECORD = {"bpf/events.h", "bpf/settings.h", "cupti_shim/wire.h"}
 INCLUDE = re.compile(r'#include "([^"]+)"')
 
 
@@ -20,7 +20,7 @@ def may_include(folder: str, header: str) -> bool:
         return top == folder
     if top in LAYERS:
         return LAYERS.index(top) <= LAYERS.index(folder)
-    return top == "absl" or (folder == "record" and header in SHARED_WITH_BPF)
+    return top == "absl" or (folder == "record" and header in SHARED_WITH_RECORD)
 
 
 def violations(root: Path) -> Iterator[str]:

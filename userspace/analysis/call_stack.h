@@ -25,6 +25,8 @@ class CallStack {
   void Exit(const OpExit& exit);
   void ExitOrphan(const OrphanExit& exit);
   void Charge(const Usage& bytes) { frames_.back().self += bytes; }
+  // The innermost call must have a caller.
+  void ChargeCaller(const Usage& usage) { frames_[frames_.size() - 2].self += usage; }
 
   // Watching stopped at `time`: the open calls end there, as partial ones. It resumes at `resume`.
   void Cut(Nanos time, Nanos resume);

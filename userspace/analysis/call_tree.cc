@@ -85,14 +85,44 @@ void CallTreeBuilder::OnOutsideOps(ThreadId /*thread*/, const Usage& usage) {
   beside_nodes_.outside_ops += usage;
 }
 
-CallTree CallTreeBuilder::Build() const {
-  // In order, so that a capture always gives the same file.
-  const std::map<std::pair<StackId, ChainId>, Sums> ordered(sums_.begin(), sums_.end());
+void CallTreeBuilder::OnGpuWork(const GpuWork& work, const Launcher* launch, bool in_scope) {
+  if (!in_scope || work.kind == WorkKind::kSync || work.is_untimed) return;
+  ChainId chain = ChainId::kEmpty;
+  StackId stack = StackId::kNone;
+  if (launch != nullptr) {
+    for (const OpEnter& call : launch->Path()) chain = chains_.Extend(chain, call);
+    stack = replay_.definitions().Get(launch->enter.context).stack;
+  }
+  Sums& sums = gpu_work_[{stack, chain, work.name}];
+  ++sums.calls;
+  sums.self += {.gpu = {.time = work.duration}};
+}
+
+CallTree CallTreeBuilder::Build(Metric metric) const {
   GrowingTree growing(replay_.definitions(), chains_);
-  for (const auto& [path, sums] : ordered) {
-    const size_t node = growing.NodeOf(path.first, path.second);
+  const auto add = [&](size_t node, const Sums& sums) {
     growing[node].calls += sums.calls;
     growing[node].self += sums.self;
+  };
+  // In order, so that a capture always gives the same file.
+  const auto in_order = [](const auto& sums) {
+    return std::map<typename std::decay_t<decltype(sums)>::key_type, Sums>(sums.begin(),
+                                                                           sums.end());
+  };
+  if (metric == Metric::kGpu) {
+    for (const auto& [path, sums] : in_order(gpu_work_)) {
+      const auto& [stack, chain, name] = path;
+      const size_t launch =
+          chain != ChainId::kEmpty
+              ? growing.NodeOf(stack, chain)
+              : growing.Child(0, {.name = "[launch not seen]", .kind = OpKind::kLabel});
+      add(growing.Child(launch, {.name = replay_.definitions().TextOf(name),
+                                 .kind = OpKind::kCompiledKernel}),
+          sums);
+    }
+  } else {
+    for (const auto& [path, sums] : in_order(sums_))
+      add(growing.NodeOf(path.first, path.second), sums);
   }
   CallTree tree = beside_nodes_;
   std::move(growing).MoveInto(tree);

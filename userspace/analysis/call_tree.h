@@ -6,12 +6,14 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "analysis/call.h"
 #include "analysis/describe.h"
+#include "analysis/metric.h"
 #include "analysis/op_chains.h"
 #include "analysis/replay.h"
 
@@ -83,7 +85,8 @@ class CallTreeBuilder final : public RecordSink, private CallObserver {
 
   void Consume(const Record& record) override { replay_.Consume(record); }
 
-  CallTree Build() const;
+  // For Metric::kGpu the leaves are kernels, and the calls counted are theirs.
+  CallTree Build(Metric metric = Metric::kCpu) const;
 
  private:
   struct Sums {
@@ -93,10 +96,12 @@ class CallTreeBuilder final : public RecordSink, private CallObserver {
 
   void OnCall(const Call& call, Callers callers) override;
   void OnOutsideOps(ThreadId thread, const Usage& usage) override;
+  void OnGpuWork(const GpuWork& work, const Launcher* launch, bool in_scope) override;
 
   Replay replay_;
   OpChains chains_;
   absl::flat_hash_map<std::pair<StackId, ChainId>, Sums> sums_;
+  absl::flat_hash_map<std::tuple<StackId, ChainId, NameId>, Sums> gpu_work_;
   CallTree beside_nodes_;
 };
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <utility>
+#include <tuple>
 #include <vector>
 
 namespace torchtrace {
@@ -19,15 +19,16 @@ struct Finding {
   std::vector<std::string> evidence;
   std::string advice;
   bool has_stopped = false;
+  double share = 0;  // For a finding on time, the part of the job's time that it costs.
 };
 
 inline constexpr std::string_view kOutOfMemoryKind = "out_of_memory";
 
-// A kill comes first, and then the fastest growth.
+// A kill comes first, and then the fastest growth or the most time.
 inline void SortByWeight(std::vector<Finding>& findings) {
   std::stable_sort(findings.begin(), findings.end(), [](const Finding& a, const Finding& b) {
-    return std::pair(a.kind == kOutOfMemoryKind, a.bytes_per_second) >
-           std::pair(b.kind == kOutOfMemoryKind, b.bytes_per_second);
+    return std::tuple(a.kind == kOutOfMemoryKind, a.bytes_per_second, a.share) >
+           std::tuple(b.kind == kOutOfMemoryKind, b.bytes_per_second, b.share);
   });
 }
 

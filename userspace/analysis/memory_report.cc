@@ -9,6 +9,7 @@
 #include "analysis/host_growth.h"
 #include "analysis/moment_sample.h"
 #include "analysis/part.h"
+#include "analysis/pool_exhaustion.h"
 #include "analysis/tensor_growth.h"
 
 namespace torchtrace {
@@ -24,13 +25,14 @@ class Sampler final : public TensorObserver {
   explicit Sampler(size_t detail) : detail_(detail) {}
 
   void OnMoment(const ProcessStart& process, const Moment& moment) override {
-    auto found = processes.find(process.process);
+    const MemoryKey key{process.process, moment.device};
+    auto found = processes.find(key);
     if (found == processes.end() && processes.size() < kMaxListedProcesses)
-      found = processes.emplace(process.process, Sampled{process, MomentSample(detail_)}).first;
+      found = processes.emplace(key, Sampled{process, MomentSample(detail_)}).first;
     if (found != processes.end()) found->second.sample.Add(moment);
   }
 
-  std::map<ProcessId, Sampled> processes;
+  std::map<MemoryKey, Sampled> processes;
 
  private:
   size_t detail_;
@@ -56,12 +58,17 @@ class DeviceBuilder {
         changes_(moments_.size() + 1),
         growth_(moments_, StepsOf(survey.steps, sampled.process.process)),
         device_{.process = sampled.process,
+                .device = moments_.back().device,
                 .peak_index = PeakAmong(moments_),
-                .peak_is_lower_bound = !sampled.sample.all_exact()},
+                .peak_is_lower_bound = !sampled.sample.all_exact(),
+                .most_reserved = sampled.sample.most_reserved(),
+                .refusals = sampled.sample.refusals()},
         end_(moments_.back().tick) {
     const bool exited = moments_.back().time < survey.coverage.end && !survey.scope.steps &&
                         survey.scope.label.empty();
     if (exited) end_ = sampled.sample.last_birth().value_or(moments_.back()).tick;
+    if (const std::optional<Moment>& refusal = sampled.sample.last_refusal())
+      device_.refusal_index = FirstAtOrAfter(refusal->tick);
   }
 
   void Add(const TensorLife& life) {
@@ -71,22 +78,28 @@ class DeviceBuilder {
     changes_[first][life.category] += life.bytes;
     changes_[limit][life.category] -= life.bytes;  // It wraps, and the running sum does not.
     if (first <= device_.peak_index && device_.peak_index < limit) device_.at_peak.push_back(life);
+    if (device_.refusals > 0 && first <= device_.refusal_index && device_.refusal_index < limit)
+      device_.at_refusal.push_back(life);
     if (life.born <= end_ && end_ < life.died) device_.at_end.push_back(life);
     growth_.Add(life);
   }
 
   std::vector<Finding> Findings(const Definitions& definitions) const {
-    return growth_.Findings(device_.process.pid, definitions);
+    return growth_.Findings(device_.process.pid, device_.device, definitions);
   }
 
   DeviceMemory Finish() && {
     CategoryBytes bytes;
     for (size_t i = 0; i < moments_.size(); ++i) {
       for (const Category category : kCategories) bytes[category] += changes_[i][category];
-      device_.timeline.push_back({moments_[i], bytes});
+      // A GPU's total has the blocks that no known storage owns.
+      device_.timeline.emplace_back(TimelinePoint{moments_[i], bytes}).bytes[Category::kUnknown] +=
+          moments_[i].bytes - std::min(moments_[i].bytes, bytes.total());
     }
-    std::stable_sort(device_.at_peak.begin(), device_.at_peak.end(),
-                     [](const TensorLife& a, const TensorLife& b) { return a.bytes > b.bytes; });
+    for (std::vector<TensorLife>* lives : {&device_.at_peak, &device_.at_refusal}) {
+      std::stable_sort(lives->begin(), lives->end(),
+                       [](const TensorLife& a, const TensorLife& b) { return a.bytes > b.bytes; });
+    }
     return std::move(device_);
   }
 
@@ -106,11 +119,11 @@ class DeviceBuilder {
 
 struct Builders final : TensorObserver {
   void OnLife(const ProcessStart& process, const TensorLife& life) override {
-    const auto found = devices.find(process.process);
+    const auto found = devices.find({process.process, life.device});
     if (found != devices.end()) found->second.Add(life);
   }
 
-  std::map<ProcessId, DeviceBuilder> devices;
+  std::map<MemoryKey, DeviceBuilder> devices;
 };
 
 struct SecondPass final : RecordSink {
@@ -119,10 +132,12 @@ struct SecondPass final : RecordSink {
   void Consume(const Record& record) override {
     tensors.Consume(record);
     host.Consume(record, tensors.ops());
+    pinned.Consume(record, tensors.ops());
   }
 
   TensorReplay tensors;
   HostHistory host;
+  PinnedHistory pinned;
 };
 
 size_t Under(size_t parent, std::string_view note, GrowingTree& tree) {
@@ -135,6 +150,7 @@ void AddLives(const std::vector<TensorLife>& lives, const Definitions& definitio
     size_t node = life.birthplace ? tree.NodeOf(definitions.Get(life.birthplace->context).stack,
                                                 life.birthplace->chain)
                                   : Under(0, "not seen being made", tree);
+    if (!life.device.is_cpu()) node = Under(node, NameOf(life.device), tree);
     node = Under(node, NameOf(life.category), tree);
     if (!life.birthplace && life.facts && !life.facts->name.empty())
       node = tree.Child(node, {.name = life.facts->name, .kind = OpKind::kLabel});
@@ -197,8 +213,7 @@ TensorEvidence EvidenceOf(const MemoryReport& report, const DeviceMemory& device
     evidence.largest_bytes = life.bytes;
     evidence.largest_location = report.LocationOf(life);
   }
-  const std::vector<Share> lines =
-      SharesOf(kept, [&](const TensorLife& life) { return report.LocationOf(life); });
+  const std::vector<Share> lines = report.ByLine(kept);
   if (!lines.empty()) evidence.keeping_location = lines[0].name;
   return evidence;
 }
@@ -223,12 +238,12 @@ std::string MemoryReport::OpOf(const TensorLife& life) const {
   return name;
 }
 
-std::vector<Share> MemoryReport::PeakByModule(const DeviceMemory& device) const {
-  return SharesOf(device.at_peak, [&](const TensorLife& life) { return ModuleOf(life); });
+std::vector<Share> MemoryReport::ByModule(const std::vector<TensorLife>& lives) const {
+  return SharesOf(lives, [&](const TensorLife& life) { return ModuleOf(life); });
 }
 
-std::vector<Share> MemoryReport::PeakByLine(const DeviceMemory& device) const {
-  return SharesOf(device.at_peak, [&](const TensorLife& life) { return LocationOf(life); });
+std::vector<Share> MemoryReport::ByLine(const std::vector<TensorLife>& lives) const {
+  return SharesOf(lives, [&](const TensorLife& life) { return LocationOf(life); });
 }
 
 CallTree MemoryReport::TreeOf(Metric metric) const {
@@ -258,15 +273,21 @@ absl::StatusOr<MemoryReport> BuildMemoryReport(const Survey& survey, CaptureSour
   TT_RETURN_IF_ERROR(source(pass));
   MemoryReport report{.coverage = survey.coverage,
                       .hosts = std::move(pass.host).Take(),
+                      .pinned = pass.pinned.Result(pass.tensors.ops().definitions()),
                       .definitions = pass.tensors.ops().definitions(),
                       .chains = pass.tensors.ops().chains()};
   std::map<ProcessId, std::vector<Finding>> findings;
   std::map<ProcessId, TensorEvidence> evidence;
-  for (auto& [id, builder] : builders.devices) {
-    findings[id] = builder.Findings(report.definitions);
+  for (auto& [key, builder] : builders.devices) {
+    std::vector<Finding> own = builder.Findings(report.definitions);
     DeviceMemory& device = report.devices.emplace_back(std::move(builder).Finish());
     device.peak_is_lower_bound |= survey.coverage.has_gaps;
-    evidence[id] = EvidenceOf(report, device, findings[id]);
+    if (device.refusals > 0) own.push_back(ExplainRefusal(report, device));
+    if (device.device.is_cpu()) {
+      evidence[key.first] = EvidenceOf(report, device, findings[key.first] = own);
+    } else {
+      report.findings.insert(report.findings.end(), own.begin(), own.end());
+    }
   }
   for (const ProcessHistory& history : report.hosts) {
     const ProcessId id = history.process.process;

@@ -11,6 +11,7 @@
 #include "analysis/finding.h"
 #include "analysis/host_history.h"
 #include "analysis/metric.h"
+#include "analysis/pinned_memory.h"
 #include "analysis/query.h"
 #include "analysis/tensor_replay.h"
 
@@ -36,6 +37,11 @@ struct DeviceMemory {
   std::vector<TensorLife> at_peak;  // Largest first.
   // For a process that exited, those at its last allocation: it frees the rest as it goes.
   std::vector<TensorLife> at_end;
+  uint64_t most_reserved = 0;
+  // How often a GPU's allocator refused a request, and what was alive the last time.
+  uint64_t refusals = 0;
+  size_t refusal_index = 0;
+  std::vector<TensorLife> at_refusal;  // Largest first.
 
   const TimelinePoint& peak() const { return timeline[peak_index]; }
 };
@@ -44,7 +50,8 @@ struct MemoryReport {
   Coverage coverage;
   std::vector<DeviceMemory> devices;  // The highest peak first.
   std::vector<ProcessHistory> hosts;  // Those with findings first, and then the largest.
-  std::vector<Finding> findings;      // The weightiest first.
+  std::vector<PinnedMemory> pinned;
+  std::vector<Finding> findings;  // The weightiest first.
   Definitions definitions;
   OpChains chains;
 
@@ -54,8 +61,8 @@ struct MemoryReport {
   std::string ModuleOf(const TensorLife& life) const;
   std::string OpOf(const TensorLife& life) const;  // The outermost op that made it.
   // Largest first.
-  std::vector<Share> PeakByModule(const DeviceMemory& device) const;
-  std::vector<Share> PeakByLine(const DeviceMemory& device) const;
+  std::vector<Share> ByModule(const std::vector<TensorLife>& lives) const;
+  std::vector<Share> ByLine(const std::vector<TensorLife>& lives) const;
   // For a metric of memory. Each process's own moment counts.
   CallTree TreeOf(Metric metric) const;
 };

@@ -10,9 +10,11 @@ namespace torchtrace {
 namespace {
 
 // In the order of the enum.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kNamesAndTitles = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kNamesAndTitles = {{
     {"cpu", "CPU time in ops"},
+    {"gpu", "GPU time"},
     {"allocated", "Tensor memory allocated in ops"},
+    {"gpu-allocated", "GPU memory allocated in ops"},
     {"peak", "Tensor memory at the peak"},
     {"live", "Tensor memory alive at the end"},
     {"resident", "Memory that became resident and still is"},
@@ -29,13 +31,12 @@ std::string_view TitleOf(Metric metric) {
 
 absl::StatusOr<Metric> ParseMetric(std::string_view text) {
   if (text == "self_cpu_time_total") return Metric::kCpu;
+  if (text == "self_cuda_time_total") return Metric::kGpu;
   for (size_t i = 0; i < kNamesAndTitles.size(); ++i) {
     if (text == kNamesAndTitles.at(i).first) return static_cast<Metric>(i);
   }
   const std::string remedy = fmt::format("Use {}.", kMetricNames);
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kNotRecorded = {{
-      {"gpu", "GPU time"},
-      {"self_cuda_time_total", "GPU time"},
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 1> kNotRecorded = {{
       {"wall", "wall-clock samples"},
   }};
   for (const auto& [name, data] : kNotRecorded) {
@@ -49,12 +50,14 @@ absl::StatusOr<Metric> ParseMetric(std::string_view text) {
 }
 
 uint64_t AmountOf(const Usage& usage, Metric metric) {
-  return metric == Metric::kCpu ? static_cast<uint64_t>(std::max<Nanos>(usage.time, 0))
-                                : usage.allocated_bytes;
+  if (IsTime(metric))
+    return static_cast<uint64_t>(
+        std::max<Nanos>(metric == Metric::kGpu ? usage.gpu.time : usage.time, 0));
+  return metric == Metric::kGpuAllocated ? usage.gpu.allocated_bytes : usage.allocated_bytes;
 }
 
 std::string FormatAmount(uint64_t amount, Metric metric) {
-  return metric == Metric::kCpu ? FormatDuration(static_cast<Nanos>(amount)) : FormatBytes(amount);
+  return IsTime(metric) ? FormatDuration(static_cast<Nanos>(amount)) : FormatBytes(amount);
 }
 
 }  // namespace torchtrace

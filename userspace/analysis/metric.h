@@ -10,11 +10,23 @@
 
 namespace torchtrace {
 
-enum class Metric { kCpu, kAllocated, kPeak, kLive, kResident, kHeap, kHeapPeak, kHeapAllocated };
+enum class Metric {
+  kCpu,
+  kGpu,
+  kAllocated,
+  kGpuAllocated,
+  kPeak,
+  kLive,
+  kResident,
+  kHeap,
+  kHeapPeak,
+  kHeapAllocated
+};
 
 inline constexpr std::string_view kMetricNames =
-    "cpu, allocated, peak, live, resident, heap, heap-peak or heap-allocated";
+    "cpu, gpu, allocated, gpu-allocated, peak, live, resident, heap, heap-peak or heap-allocated";
 
+inline bool IsTime(Metric metric) { return metric <= Metric::kGpu; }
 // Whether the memory report has it, and not the rows of calls.
 inline bool IsOfMemory(Metric metric) { return metric >= Metric::kPeak; }
 inline bool IsOfHost(Metric metric) { return metric >= Metric::kResident; }

@@ -33,12 +33,18 @@ void MomentSample::Add(Moment moment) {
   runs_.back().Merge({moment, moment, moment});
   last_ = moment;
   if (moment.change > 0) last_birth_ = moment;
+  if (moment.refused_bytes > 0) {
+    last_refusal_ = moment;
+    ++refusals_;
+  }
+  most_reserved_ = std::max(most_reserved_, moment.reserved_bytes);
   all_exact_ &= moment.exact;
 }
 
 std::vector<Moment> MomentSample::Moments() const {
   if (count_ == 0) return {};
-  std::vector<Moment> moments = {first_, last_, last_birth_.value_or(last_)};
+  std::vector<Moment> moments = {first_, last_, last_birth_.value_or(last_),
+                                 last_refusal_.value_or(last_)};
   for (const Run& run : runs_)
     moments.insert(moments.end(), {run.highest, run.lowest, run.longest});
   std::sort(moments.begin(), moments.end(),

@@ -17,9 +17,12 @@ class MomentSample {
 
   void Add(Moment moment);
 
-  // In order. The first, the last and `last_birth` are among them.
+  // In order. The first, the last, `last_birth` and `last_refusal` are among them.
   std::vector<Moment> Moments() const;
   const std::optional<Moment>& last_birth() const { return last_birth_; }
+  const std::optional<Moment>& last_refusal() const { return last_refusal_; }
+  uint64_t refusals() const { return refusals_; }
+  uint64_t most_reserved() const { return most_reserved_; }
   bool all_exact() const { return all_exact_; }
 
  private:
@@ -39,6 +42,9 @@ class MomentSample {
   Moment first_;
   Moment last_;
   std::optional<Moment> last_birth_;
+  std::optional<Moment> last_refusal_;
+  uint64_t refusals_ = 0;
+  uint64_t most_reserved_ = 0;
   bool all_exact_ = true;
 };
 

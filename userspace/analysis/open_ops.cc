@@ -48,7 +48,7 @@ void OpenOps::Enter(const OpEnter& enter) {
     place.phase = Phase::kBackward;
   } else if (enter.kind == OpKind::kOperator || enter.kind == OpKind::kNode) {
     if (place.op == 0) place.op = call_count_;
-  } else if (place.phase == Phase::kPlain) {
+  } else if (place.phase == Phase::kPlain && !IsGpuCall(enter.kind)) {
     place.phase = Phase::kForward;  // Compiled code, or an autograd.Function.
   }
   open.push_back({place, enter.name});

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/category.h"
 #include "analysis/flops.h"
 #include "base/saturating.h"
 
@@ -38,9 +39,16 @@ void Replay::Consume(const Record& record) {
 
 void Replay::OnCall(const Call& call, Callers callers) {
   step_finder_.OnCall(call, callers);
-  const StepList* steps = scope_.StepsOf(call.enter.thread.process);
-  if (steps != nullptr && !IsWithinSteps(*steps, call.enter.time, call.end())) return;
-  if (scope_.label.empty() || IsUnderLabel(call.enter, callers)) observer_.OnCall(call, callers);
+  const bool in_scope = IsInScope(call.enter, callers, call.end());
+  if (in_scope) observer_.OnCall(call, callers);
+  if (has_gpu_calls_)
+    processes_.at(call.enter.thread.process).launches.OnCall(call, callers.size(), in_scope);
+}
+
+bool Replay::IsInScope(const OpEnter& enter, Callers callers, Nanos end) const {
+  const StepList* steps = scope_.StepsOf(enter.thread.process);
+  return (steps == nullptr || IsWithinSteps(*steps, enter.time, end)) &&
+         (scope_.label.empty() || IsUnderLabel(enter, callers));
 }
 
 void Replay::OnOutsideOps(ThreadId thread, const Usage& usage) {
@@ -78,13 +86,28 @@ Coverage Replay::coverage() const {
         FormatCountOf(coverage.missed_processes, "forked process", "forked processes") +
         " ended or called exec before probes were in. Any ops there are missing.");
   }
+  if (const uint64_t unanswered = coverage.launches.unanswered()) {
+    coverage.warnings.insert(fmt::format(
+        "{} of {} have no kernel record, so the CUDA times lack them. {}", FormatCount(unanswered),
+        FormatCountOf(coverage.launches.launches, "launch", "launches"),
+        coverage.dropped_gpu_work > 0 || coverage.has_gaps
+            ? "Records were lost."
+            : "Another CUPTI client, such as torch.profiler, may have taken the records. Or the "
+              "launches came before the shim collected, or just before the job was killed."));
+  }
+  if (coverage.dropped_gpu_work > 0) {
+    coverage.warnings.insert(
+        fmt::format("CUPTI or the shim dropped {} of the GPU's work, so CUDA times are too low and "
+                    "idle time is too high.",
+                    FormatCountOf(coverage.dropped_gpu_work, "record")));
+  }
   for (const auto& [id, summary] : summaries_) coverage.processes.push_back(summary);
   return coverage;
 }
 
 void Replay::On(const ProcessStart& start) {
   const StepList* steps = scope_.StepsOf(start.process);
-  const Process process{start, ProcessClock(start.time, steps), steps};
+  const Process process{start, ProcessClock(start.time, steps), steps, Launches(observer_)};
   if (!processes_.try_emplace(start.process, process).second) return;
   observer_.OnProcess(start);
   if (first_start_ < 0 || start.time < first_start_) first_start_ = start.time;
@@ -107,6 +130,11 @@ void Replay::On(const ProcessEnd& end) {
   for (const ThreadId thread : threads) On(ThreadEnd{end.time, thread});
 
   step_finder_.OnProcessEnd(end.process);
+  observer_.OnProcessEnd(end);
+  if (process.has_gpu_times) {
+    coverage_.launches.launches += process.launches.counts().launches;
+    coverage_.launches.answered += process.launches.counts().answered;
+  }
 
   const TimeSplit& split = process.clock.split();
   coverage_.time += split;
@@ -127,13 +155,20 @@ void Replay::On(const ThreadEnd& end) {
   Thread& thread = found->second;
   if (thread.calls.in_op()) thread.process.clock.ThreadLeftOps(end.time);
   thread.calls.Cut(end.time, end.time);
+  thread.process.launches.OnThreadEnd(end.thread.tid);
   most_hits_on_a_thread_ = std::max(most_hits_on_a_thread_, thread.hits);
   threads_.erase(found);
 }
 
 void Replay::On(const SourceChange& change) {
   const auto process = processes_.find(change.process);
-  if (process == processes_.end() || change.source != Source::kOps) return;
+  if (process == processes_.end()) return;
+  observer_.OnSource(change);
+  if (change.source == Source::kGpuWork) {
+    coverage_.has_shim = true;
+    coverage_.has_gpu_times |= process->second.has_gpu_times |= change.on;
+  }
+  if (change.source != Source::kOps) return;
   process->second.clock.SetTracing(change.time, change.on);
   if (change.on) process->second.first_traced = std::min(process->second.first_traced, change.time);
   for (auto& [id, thread] : threads_) {
@@ -147,11 +182,55 @@ void Replay::On(const OpEnter& enter) {
   if (!thread->calls.in_op()) thread->process.clock.ThreadEnteredOps(enter.time);
   step_finder_.OnEnter(enter, thread->calls.callers());
   thread->calls.Enter(enter, FlopsOf(enter));
+  if (!IsGpuCall(enter.kind) || enter.resumed) return;
+  has_gpu_calls_ = true;
+  const Callers calls = thread->calls.callers();
+  if (calls.back().id != enter.id) return;  // It lies too deep.
+  thread->process.launches.OnEnter(calls, IsInScope(enter, calls, enter.time));
+  if (IsLaunch(enter.kind) && (calls.size() == 1 || !IsGpuCall(calls[calls.size() - 2].kind)))
+    thread->calls.Charge({.gpu = {.launches = 1}});
+}
+
+// A copy to pageable memory waits for the stream by itself, and leaves nothing for the sync that
+// PyTorch makes after it. So a copy and then a sync in one op are one wait.
+void Replay::OnGpuCallEnding(Thread& thread, Nanos time) {
+  const Callers calls = thread.calls.callers();
+  const OpEnter& call = calls.back();
+  const OpEnter* op = calls.size() > 1 && calls[calls.size() - 2].context == call.context
+                          ? &calls[calls.size() - 2]
+                          : nullptr;
+  const auto [copying_op, copy_time] = std::exchange(thread.last_transfer, {});
+  Nanos wait = std::max<Nanos>(time - call.time, 0);
+  const std::string& name = definitions_.TextOf(call.name);
+  if (call.kind == OpKind::kGpuTransfer && name.ends_with("Async")) {
+    if (op != nullptr) thread.last_transfer = {op->id, wait};
+    return;
+  }
+  if (call.kind != OpKind::kGpuWait && name.find("Memcpy") == std::string::npos) return;
+  thread.calls.Charge({.gpu = {.wait = wait}});
+  if (op != nullptr && op->id == copying_op) {
+    thread.calls.ChargeCaller({.gpu = {.wait = copy_time}});
+    wait += copy_time;
+  }
+  if (IsInScope(call, calls, time)) observer_.OnGpuWait(calls, time, wait);
+}
+
+void Replay::On(const GpuWork& work) {
+  const auto process = processes_.find(work.process);
+  if (process == processes_.end()) return;
+  const StepList* steps = process->second.steps;
+  process->second.launches.OnWork(
+      work, scope_.label.empty() && (steps == nullptr || StepAt(*steps, work.start) != nullptr));
+}
+
+void Replay::On(const GpuWorkDropped& dropped) {
+  coverage_.dropped_gpu_work = SaturatingAdd(coverage_.dropped_gpu_work, dropped.count);
 }
 
 void Replay::On(const OpExit& exit) {
   Thread* thread = Hit(exit.thread);
   if (thread == nullptr || !thread->calls.in_op()) return;
+  if (IsGpuCall(thread->calls.callers().back().kind)) OnGpuCallEnding(*thread, exit.time);
   thread->calls.Exit(exit);
   if (!thread->calls.in_op()) thread->process.clock.ThreadLeftOps(exit.time);
 }
@@ -164,11 +243,15 @@ void Replay::On(const OrphanExit& exit) {
 }
 
 void Replay::On(const TensorAlloc& alloc) {
-  Charge(alloc.thread, alloc.time, {.allocated_bytes = alloc.bytes});
+  Charge(alloc.thread, alloc.time,
+         alloc.pool.device.is_cpu() ? Usage{.allocated_bytes = alloc.bytes}
+                                    : Usage{.gpu = {.allocated_bytes = alloc.bytes}});
 }
 
 void Replay::On(const TensorFree& free) {
-  Charge(free.thread, free.time, {.freed_bytes = free.bytes});
+  Charge(free.thread, free.time,
+         free.pool.device.is_cpu() ? Usage{.freed_bytes = free.bytes}
+                                   : Usage{.gpu = {.freed_bytes = free.bytes}});
 }
 
 void Replay::Charge(ThreadId id, Nanos time, const Usage& bytes) {
@@ -186,6 +269,14 @@ void Replay::On(const OutOfMemory& kill) {
   coverage_.warnings.insert(fmt::format(
       "PID {} was killed for want of memory. `torchtrace memory` on the capture says why.",
       process->second.start.pid));
+}
+
+void Replay::On(const PoolExhausted& refusal) {
+  const auto process = processes_.find(refusal.thread.process);
+  if (process == processes_.end()) return;
+  coverage_.warnings.insert(fmt::format(
+      "PID {} ran out of memory on {}. `torchtrace memory` on the capture says what held it.",
+      process->second.start.pid, NameOf(refusal.pool.device)));
 }
 
 void Replay::On(const Loss& loss) {

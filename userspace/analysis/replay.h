@@ -13,6 +13,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
 #include "analysis/call_stack.h"
+#include "analysis/launches.h"
 #include "analysis/process_clock.h"
 #include "analysis/scope.h"
 #include "analysis/step_finder.h"
@@ -39,6 +40,10 @@ struct Coverage {
   std::vector<ProcessSummary> processes;  // The first kMaxListedProcesses.
   uint64_t lost_events = 0;
   uint64_t unsized_frees = 0;
+  bool has_shim = false;
+  bool has_gpu_times = false;  // A shim collected for some of the time.
+  LaunchCounts launches;
+  uint64_t dropped_gpu_work = 0;
   double overhead = 0;
   std::set<std::string> warnings;
 
@@ -70,12 +75,16 @@ class Replay final : public RecordSink, private CallObserver {
     ProcessStart start;
     ProcessClock clock;
     const StepList* steps = nullptr;
+    Launches launches;
+    bool has_gpu_times = false;
     Nanos first_traced = std::numeric_limits<Nanos>::max();
   };
   struct Thread {
     Process& process;
     CallStack calls;
     uint64_t hits = 0;
+    // The op that has just made a copy, and how long that took.
+    std::pair<uint64_t, Nanos> last_transfer;
   };
 
   void OnCall(const Call& call, Callers callers) override;
@@ -98,6 +107,10 @@ class Replay final : public RecordSink, private CallObserver {
   static void On(const Storage& /*storage*/) {}
   static void On(const StorageGone& /*gone*/) {}
   static void On(const Census& /*census*/) {}
+  static void On(const Pinned& /*pinned*/) {}
+  void On(const PoolExhausted& refusal);
+  void On(const GpuWork& work);
+  void On(const GpuWorkDropped& dropped);
   void On(const NodeMade& made) { Hit(made.thread); }
   void On(const OutOfMemory& kill);
   void On(const Loss& loss);
@@ -105,6 +118,8 @@ class Replay final : public RecordSink, private CallObserver {
   void On(const CaptureEnd& end) { EndAllProcesses(end.time); }
   void On(const FileGap& gap);
 
+  void OnGpuCallEnding(Thread& thread, Nanos time);
+  bool IsInScope(const OpEnter& enter, Callers callers, Nanos end) const;
   void Charge(ThreadId id, Nanos time, const Usage& bytes);
   bool IsUnderLabel(const OpEnter& enter, Callers callers) const;
   uint64_t FlopsOf(const OpEnter& enter);
@@ -118,6 +133,7 @@ class Replay final : public RecordSink, private CallObserver {
   StepFinder step_finder_;
   absl::flat_hash_map<std::pair<NameId, InputsId>, uint64_t> flops_;
   Coverage coverage_;
+  bool has_gpu_calls_ = false;
   Nanos first_start_ = -1;
   Nanos longest_traced_ = 0;
   uint64_t most_hits_on_a_thread_ = 0;

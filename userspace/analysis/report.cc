@@ -1,8 +1,19 @@
 #include "analysis/report.h"
 
+#include "analysis/gpu_sync.h"
+
 namespace torchtrace {
 
-void ReportBuilder::OnCall(const Call& call, Callers /*callers*/) {
+GpuUsage Report::GpuTotal() const {
+  GpuUsage total = outside_ops.gpu;
+  for (const auto* rows : {&ops, &partial_ops}) {
+    for (const OpRow& row : *rows) total += row.self.gpu;
+  }
+  return total;
+}
+
+void ReportBuilder::OnCall(const Call& call, Callers callers) {
+  gpu_.OnCall(call, callers);
   (call.whole ? whole_ : partial_).Add(call);
   estimated_ |= call.enter.weight != 1;
 }
@@ -10,6 +21,7 @@ void ReportBuilder::OnCall(const Call& call, Callers /*callers*/) {
 void ReportBuilder::OnOutsideOps(ThreadId /*thread*/, const Usage& usage) { outside_ops_ += usage; }
 
 void ReportBuilder::OnProcess(const ProcessStart& start) {
+  gpu_.OnProcess(start);
   if (grouping_.process || grouping_.thread) owners_.pids[start.process] = start.pid;
 }
 
@@ -28,8 +40,11 @@ Report ReportBuilder::Build() const {
       .outside_ops = outside_ops_,
       .steps = scope.steps ? scope.steps->summary : replay_.step_finder().Result().summary,
       .estimated = estimated_,
-      .coverage = replay_.coverage()};
+      .coverage = replay_.coverage(),
+      .gpu = gpu_.Build()};
   if (scope.label.empty()) report.outside_ops.time = report.coverage.time.outside_ops;
+  report.findings = FindCostlySyncs(report);
+  SortByWeight(report.findings);
   return report;
 }
 

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "analysis/call.h"
+#include "analysis/finding.h"
+#include "analysis/gpu_report.h"
 #include "analysis/replay.h"
 #include "analysis/row_table.h"
 #include "capture/records.h"
@@ -24,6 +26,11 @@ struct Report {
   StepSummary steps;
   bool estimated = false;
   Coverage coverage;
+  GpuReport gpu;
+  std::vector<Finding> findings;  // The weightiest first.
+
+  // The sum of every call's own usage, and of that outside any.
+  GpuUsage GpuTotal() const;
 };
 
 // A live recording and a capture file both go through this, so they print the same.
@@ -44,11 +51,21 @@ class ReportBuilder final : public RecordSink, private CallObserver {
   void OnOutsideOps(ThreadId thread, const Usage& usage) override;
   void OnProcess(const ProcessStart& start) override;
   void OnThreadName(const ThreadName& name) override;
+  void OnGpuTime(const Call& call) override { (call.whole ? whole_ : partial_).AddUsage(call); }
+  void OnGpuWork(const GpuWork& work, const Launcher* launch, bool in_scope) override {
+    gpu_.OnWork(work, launch, in_scope);
+  }
+  void OnGpuWait(Callers calls, Nanos end, Nanos duration) override {
+    gpu_.OnWait(calls, end, duration);
+  }
+  void OnSource(const SourceChange& change) override { gpu_.OnSource(change); }
+  void OnProcessEnd(const ProcessEnd& end) override { gpu_.OnProcessEnd(end.process); }
 
   Grouping grouping_;
   Replay replay_;
   RowTable whole_{grouping_};
   RowTable partial_{grouping_};
+  GpuReportBuilder gpu_{replay_.definitions(), replay_.scope()};
   Owners owners_;
   Usage outside_ops_;
   bool estimated_ = false;

@@ -77,16 +77,21 @@ absl::StatusOr<Grouping> ParseGrouping(std::string_view text) {
 }
 
 void RowTable::Add(const Call& call) {
+  Sums& sums = SumsOf(call);
+  sums.count += call.count();
+  sums.exceptions += call.ending == Ending::kThrew ? call.enter.weight : 0;
+}
+
+RowTable::Sums& RowTable::SumsOf(const Call& call) {
   const OpEnter& enter = call.enter;
   const ThreadId owner{
       grouping_.thread || grouping_.process ? enter.thread.process : ProcessId::kNone,
       grouping_.thread ? enter.thread.tid : 0};
   Sums& sums = sums_[Key(enter.name, enter.context,
                          grouping_.shapes ? enter.inputs : InputsId::kNone, owner)];
-  sums.count += call.count();
-  sums.exceptions += call.ending == Ending::kThrew ? enter.weight : 0;
   sums.total += call.total * enter.weight;
   sums.self += call.self * enter.weight;
+  return sums;
 }
 
 std::vector<OpRow> RowTable::Rows(const Definitions& definitions, const Owners& owners) const {
@@ -112,7 +117,8 @@ std::vector<OpRow> RowTable::Rows(const Definitions& definitions, const Owners& 
     group.row.total += sums.total;
     group.row.self += sums.self;
     group.AddDtypes(definitions.Get(std::get<InputsId>(key)));
-    if (const SourceLine* line = UserLine(stack)) group.AddLine(*line, sums.total.time);
+    if (const SourceLine* line = UserLine(stack))
+      group.AddLine(*line, SaturatingAdd(sums.total.time, sums.total.gpu.time));
   }
   std::vector<OpRow> rows;
   rows.reserve(groups.size());

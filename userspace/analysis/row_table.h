@@ -54,10 +54,13 @@ struct OpRow {
   Nanos AverageTime() const {
     return count > 0 ? static_cast<Nanos>(static_cast<uint64_t>(total.time) / count) : 0;
   }
+  Nanos AverageGpuTime() const {
+    return count > 0 ? static_cast<Nanos>(static_cast<uint64_t>(total.gpu.time) / count) : 0;
+  }
+  // An op on a GPU does its arithmetic after it has returned.
   double FlopsPerSecond() const {
-    return total.time > 0
-               ? static_cast<double>(total.flops) * kSecond / static_cast<double>(total.time)
-               : 0;
+    const Nanos time = total.gpu.launches > 0 ? total.gpu.time : total.time;
+    return time > 0 ? static_cast<double>(total.flops) * kSecond / static_cast<double>(time) : 0;
   }
 };
 
@@ -72,6 +75,8 @@ class RowTable {
   explicit RowTable(Grouping grouping) : grouping_(grouping) {}
 
   void Add(const Call& call);
+  // More usage for a call that has been added.
+  void AddUsage(const Call& call) { SumsOf(call); }
 
   // In order of name.
   std::vector<OpRow> Rows(const Definitions& definitions, const Owners& owners) const;
@@ -86,6 +91,8 @@ class RowTable {
     Usage self;
   };
 
+  // With the call's usage added.
+  Sums& SumsOf(const Call& call);
   OpRow Identify(const Key& key, const std::vector<SourceLine>& stack,
                  const Definitions& definitions, const Owners& owners) const;
 

@@ -13,7 +13,7 @@
 namespace torchtrace {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, Measure>, 13> kKeys = {{
+constexpr std::array<std::pair<std::string_view, Measure>, 16> kKeys = {{
     {"self_cpu_time_total", Measure::kSelfTime},
     {"cpu_time_total", Measure::kTotalTime},
     {"cpu_time", Measure::kAverageTime},
@@ -22,11 +22,14 @@ constexpr std::array<std::pair<std::string_view, Measure>, 13> kKeys = {{
     {"cpu_memory_freed", Measure::kFreed},
     {"self_cpu_memory_freed", Measure::kSelfFreed},
     {"count", Measure::kCount},
-    {"self_cuda_time_total", Measure::kGpu},
-    {"cuda_time_total", Measure::kGpu},
-    {"cuda_time", Measure::kGpu},
-    {"cuda_memory_usage", Measure::kGpu},
-    {"self_cuda_memory_usage", Measure::kGpu},
+    {"self_cuda_time_total", Measure::kSelfGpuTime},
+    {"cuda_time_total", Measure::kTotalGpuTime},
+    {"cuda_time", Measure::kAverageGpuTime},
+    {"cuda_memory_usage", Measure::kGpuAllocated},
+    {"self_cuda_memory_usage", Measure::kSelfGpuAllocated},
+    {"cuda_memory_freed", Measure::kGpuFreed},
+    {"cuda_launches", Measure::kLaunches},
+    {"cuda_wait", Measure::kGpuWait},
 }};
 
 uint64_t ValueOf(const OpRow& row, Measure measure) {
@@ -47,8 +50,22 @@ uint64_t ValueOf(const OpRow& row, Measure measure) {
       return row.self.freed_bytes;
     case Measure::kCount:
       return row.count;
-    case Measure::kGpu:
-      break;
+    case Measure::kSelfGpuTime:
+      return static_cast<uint64_t>(row.self.gpu.time);
+    case Measure::kTotalGpuTime:
+      return static_cast<uint64_t>(row.total.gpu.time);
+    case Measure::kAverageGpuTime:
+      return static_cast<uint64_t>(row.AverageGpuTime());
+    case Measure::kGpuAllocated:
+      return row.total.gpu.allocated_bytes;
+    case Measure::kSelfGpuAllocated:
+      return row.self.gpu.allocated_bytes;
+    case Measure::kGpuFreed:
+      return row.total.gpu.freed_bytes;
+    case Measure::kLaunches:
+      return row.total.gpu.launches;
+    case Measure::kGpuWait:
+      return static_cast<uint64_t>(row.total.gpu.wait);
   }
   return 0;
 }

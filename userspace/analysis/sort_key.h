@@ -18,7 +18,14 @@ enum class Measure {
   kFreed,
   kSelfFreed,
   kCount,
-  kGpu,
+  kSelfGpuTime,
+  kTotalGpuTime,
+  kAverageGpuTime,
+  kGpuAllocated,
+  kSelfGpuAllocated,
+  kGpuFreed,
+  kLaunches,
+  kGpuWait,
 };
 
 absl::StatusOr<Measure> ParseSortKey(std::string_view key);

@@ -34,7 +34,7 @@ void StepFinder::OnEnter(const OpEnter& enter, Callers callers) {
     process.optimizer_follows_another =
         (process.runs_backward || !same_place) && process.ops_at_optimizer_end == process.work.ops;
   }
-  if (enter.kind == OpKind::kLabel) return;
+  if (enter.kind == OpKind::kLabel || IsGpuCall(enter.kind)) return;
   process.runs_backward |= enter.kind == OpKind::kBackward;
   ++process.work.ops;
   if (definitions_.Get(enter.context).module == NameId::kNone) return;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/category.h"
 #include "analysis/describe.h"
 #include "analysis/host_advice.h"
 #include "analysis/line_shares.h"
@@ -85,13 +86,16 @@ std::optional<Growth> TensorGrowth::GrowthOf(const Pile& pile) const {
   return SteadyGrowth(levels);
 }
 
-std::vector<Finding> TensorGrowth::Findings(uint32_t pid, const Definitions& definitions) const {
+std::vector<Finding> TensorGrowth::Findings(uint32_t pid, Device device,
+                                            const Definitions& definitions) const {
   std::vector<Finding> findings;
-  for (const bool is_shared : {true, false}) AddFinding(pid, is_shared, definitions, findings);
+  for (const bool is_shared : {true, false})
+    AddFinding(pid, device, is_shared, definitions, findings);
   return findings;
 }
 
-void TensorGrowth::AddFinding(uint32_t pid, bool is_shared, const Definitions& definitions,
+void TensorGrowth::AddFinding(uint32_t pid, Device device, bool is_shared,
+                              const Definitions& definitions,
                               std::vector<Finding>& findings) const {
   Pile all;
   std::map<std::string, Pile> by_line;
@@ -109,14 +113,17 @@ void TensorGrowth::AddFinding(uint32_t pid, bool is_shared, const Definitions& d
   }
   if (lines.empty()) return;
 
-  Finding& finding = findings.emplace_back(Finding{
-      .kind = is_shared ? "shared_memory" : "tensor_growth",
-      .pid = pid,
-      .bytes_per_second = growth->per_second(),
-      .location = lines.begin()->second,
-      .summary = fmt::format("Tensors {}pile up at {}", is_shared ? "in shared memory " : "",
-                             FormatRate(growth->per_second())),
-      .advice = std::string(is_shared ? kSharedAdvice : advice::kTensors)});
+  Finding& finding = findings.emplace_back(
+      Finding{.kind = is_shared ? "shared_memory" : "tensor_growth",
+              .pid = pid,
+              .bytes_per_second = growth->per_second(),
+              .location = lines.begin()->second,
+              .summary = fmt::format("Tensors {}pile up at {}",
+                                     is_shared         ? "in shared memory "
+                                     : device.is_cpu() ? ""
+                                                       : "on " + NameOf(device) + " ",
+                                     FormatRate(growth->per_second())),
+              .advice = std::string(is_shared ? kSharedAdvice : advice::kTensors)});
   if (goes_by_steps_) {
     const double seconds_per_step = static_cast<double>(steps_.back().end - steps_.front().begin) /
                                     static_cast<double>(steps_.size() * kSecond);

@@ -23,7 +23,7 @@ class TensorGrowth {
   void Add(const TensorLife& life);
 
   // One for ordinary tensors and one for those in shared memory, at most.
-  std::vector<Finding> Findings(uint32_t pid, const Definitions& definitions) const;
+  std::vector<Finding> Findings(uint32_t pid, Device device, const Definitions& definitions) const;
 
  private:
   // The storages of one origin in the program, at each of the floors.
@@ -37,7 +37,7 @@ class TensorGrowth {
     void Merge(const Pile& other);
   };
 
-  void AddFinding(uint32_t pid, bool is_shared, const Definitions& definitions,
+  void AddFinding(uint32_t pid, Device device, bool is_shared, const Definitions& definitions,
                   std::vector<Finding>& findings) const;
   std::optional<Growth> GrowthOf(const Pile& pile) const;
 

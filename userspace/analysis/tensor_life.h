@@ -17,6 +17,7 @@ struct TensorLife {
   uint64_t address = 0;
   uint64_t bytes = 0;
   Origin origin = Origin::kAllocator;
+  Device device;
   // It is alive at the ticks from `born` up to, and not at, `died`.
   Tick born = 0;
   Tick died = 0;

@@ -24,10 +24,9 @@ void TensorReplay::Consume(const Record& record) {
           [&](const OpEnter& enter) { On(enter); },
           [&](const NodeMade& made) { On(made); },
           [&](const Storage& storage) { On(storage); },
-          [&](const TensorAlloc& made) {
-            On(Storage{made.time, made.thread, made.address, made.bytes, made.context, true});
-          },
-          [&](const TensorFree& free) { OnDeath(free.time, free.thread, free.address); },
+          [&](const TensorAlloc& made) { On(made); },
+          [&](const TensorFree& free) { On(free); },
+          [&](const PoolExhausted& refusal) { On(refusal); },
           [&](const StorageGone& gone) { OnDeath(gone.time, gone.thread, gone.address); },
           [&](const Inputs& inputs) {
             for (const Argument& argument : inputs.arguments) {
@@ -41,12 +40,7 @@ void TensorReplay::Consume(const Record& record) {
             process->sees_allocations = change.on;
             if (!change.on) EndAll(*process, change.time);
           },
-          [&](const Census& census) {
-            Process* process = Find(census.process);
-            if (process == nullptr) return;
-            process->is_counted = process->live.size() == census.storages;
-            Report(*process, {.time = census.time});
-          },
+          [&](const Census& census) { On(census); },
           [&](const Loss& loss) {
             for (auto& [id, process] : processes_) EndAll(process, loss.time - loss.duration);
           },
@@ -92,6 +86,70 @@ void TensorReplay::On(const NodeMade& made) {
   thread.born_in_op.clear();
 }
 
+void TensorReplay::On(const TensorAlloc& made) {
+  if (Process* process = Find(made.thread.process))
+    OnPool(*process, made.pool, static_cast<int64_t>(made.bytes));
+  On(Storage{made.time,
+             made.thread,
+             made.address,
+             made.bytes,
+             made.context,
+             true,
+             Origin::kAllocator,
+             {},
+             made.pool.device});
+}
+
+void TensorReplay::On(const TensorFree& free) {
+  Process* process = Find(free.thread.process);
+  if (process == nullptr) return;
+  const auto change = static_cast<int64_t>(-free.bytes);
+  OnPool(*process, free.pool, change);
+  if (OnDeath(free.time, free.thread, free.address) || free.pool.device.is_cpu()) return;
+  Report(*process, {.time = free.time,
+                    .tid = free.thread.tid,
+                    .address = free.address,
+                    .change = change,
+                    .device = free.pool.device});
+}
+
+void TensorReplay::On(const PoolExhausted& refusal) {
+  Process* process = Find(refusal.thread.process);
+  if (process == nullptr || refusal.pool.device.is_cpu()) return;
+  OnPool(*process, refusal.pool, 0);
+  Report(*process, {.time = refusal.time,
+                    .device = refusal.pool.device,
+                    .refused_bytes = refusal.bytes,
+                    .context = ops_.PlaceOf(refusal.thread, refusal.context).context});
+}
+
+void TensorReplay::OnPool(Process& process, const Pool& pool, int64_t change) {
+  if (pool.device.is_cpu()) return;
+  DeviceTotals& totals = process.devices[pool.device];
+  totals.pool = pool;
+  if (std::optional<Moment> census = std::exchange(totals.held_back, std::nullopt)) {
+    census->bytes =
+        std::min(pool.allocated_bytes - static_cast<uint64_t>(change), kMaxStorageBytes);
+    census->reserved_bytes = std::max(census->bytes, change > 0 ? 0 : pool.reserved_bytes);
+    census->exact = process.is_counted && process.sees_allocations;
+    Publish(process, *census);
+  }
+}
+
+void TensorReplay::On(const Census& census) {
+  Process* process = Find(census.process);
+  if (process == nullptr) return;
+  process->is_counted = process->live.size() == census.storages;
+  for (auto& [device, totals] : process->devices) {
+    if (device.is_cpu() || totals.pool) {
+      Report(*process, {.time = census.time, .device = device});
+    } else if (!totals.held_back) {
+      totals.held_back = {
+          .tick = ++tick_, .time = census.time, .bytes = totals.listed_bytes, .device = device};
+    }
+  }
+}
+
 void TensorReplay::MarkComputed(Process& process, TensorLife& life) {
   process.flow.Remove(life.bytes, std::exchange(life.is_computed, true));
   process.flow.Add(life.bytes, true);
@@ -130,6 +188,7 @@ void TensorReplay::Add(Process& process, const Storage& storage) {
   TensorLife life{.address = storage.address,
                   .bytes = storage.bytes,
                   .origin = storage.origin,
+                  .device = storage.device,
                   .born = tick_ + 1,
                   .born_at = storage.time};
   if (storage.is_new) {
@@ -140,21 +199,23 @@ void TensorReplay::Add(Process& process, const Storage& storage) {
     if (place.op != 0 && !life.is_computed && thread.born_in_op.size() < kMaxBornInOp)
       thread.born_in_op.push_back(storage.address);
   }
-  process.bytes += life.bytes;
+  process.devices[life.device].listed_bytes += life.bytes;
   process.flow.Add(life.bytes, life.is_computed);
   process.live.emplace(storage.address, std::move(life));
   if (!storage.is_new) return;
   Report(process, {.time = storage.time,
                    .tid = storage.thread.tid,
                    .address = storage.address,
-                   .change = static_cast<int64_t>(storage.bytes)});
+                   .change = static_cast<int64_t>(storage.bytes),
+                   .device = storage.device});
 }
 
-void TensorReplay::OnDeath(Nanos time, ThreadId thread, uint64_t address) {
+bool TensorReplay::OnDeath(Nanos time, ThreadId thread, uint64_t address) {
   Process* process = Find(thread.process);
-  if (process == nullptr) return;
+  if (process == nullptr) return false;
   auto life = process->live.extract(address);
-  if (!life) return;
+  if (!life) return false;
+  const Device device = life.mapped().device;
   const auto change = -static_cast<int64_t>(life.mapped().bytes);
   life.mapped().was_freed = true;
   Place place = ops_.PlaceOf(thread);
@@ -165,12 +226,15 @@ void TensorReplay::OnDeath(Nanos time, ThreadId thread, uint64_t address) {
   End(*process, std::move(life.mapped()), time, place);
   // A census reports its own changes as one.
   if (thread.tid != 0)
-    Report(*process, {.time = time, .tid = thread.tid, .address = address, .change = change});
+    Report(
+        *process,
+        {.time = time, .tid = thread.tid, .address = address, .change = change, .device = device});
+  return true;
 }
 
 void TensorReplay::End(Process& process, TensorLife life, Nanos time,
                        const std::optional<Place>& place) {
-  process.bytes -= life.bytes;
+  process.devices[life.device].listed_bytes -= life.bytes;
   process.flow.Remove(life.bytes, life.is_computed);
   Death death{.place = place,
               .size_was_used = !life.birthplace && life.facts && used_sizes_.contains(life.bytes)};
@@ -193,20 +257,36 @@ void TensorReplay::EndAll(Process& process, Nanos time) {
             [](const TensorLife& a, const TensorLife& b) { return a.address < b.address; });
   for (TensorLife& life : lives) End(process, std::move(life), time, std::nullopt);
   process.is_counted = false;
+  for (auto& [device, totals] : process.devices) {
+    totals.pool.reset();
+    if (totals.held_back) Publish(process, *std::exchange(totals.held_back, std::nullopt));
+  }
 }
 
 void TensorReplay::EndProcess(ProcessId id, Nanos time) {
   Process* process = Find(id);
   if (process == nullptr) return;
-  if (process->sees_allocations || process->is_counted) Report(*process, {.time = time});
+  for (auto& [device, totals] : process->devices) {
+    if (totals.held_back) Publish(*process, *std::exchange(totals.held_back, std::nullopt));
+    if (process->sees_allocations || process->is_counted)
+      Report(*process, {.time = time, .device = device});
+  }
   EndAll(*process, time);
   processes_.erase(id);
 }
 
 void TensorReplay::Report(const Process& process, Moment moment) {
   moment.tick = ++tick_;
-  moment.bytes = process.bytes;
-  moment.exact = process.is_counted && process.sees_allocations;
+  const DeviceTotals& totals = process.devices.at(moment.device);
+  moment.bytes =
+      totals.pool ? std::min(totals.pool->allocated_bytes, kMaxStorageBytes) : totals.listed_bytes;
+  moment.reserved_bytes = totals.pool ? totals.pool->reserved_bytes : 0;
+  moment.exact =
+      process.is_counted && process.sees_allocations && (moment.device.is_cpu() || totals.pool);
+  Publish(process, moment);
+}
+
+void TensorReplay::Publish(const Process& process, const Moment& moment) {
   const StepList* steps = scope_.StepsOf(process.start.process);
   if (steps != nullptr && StepAt(*steps, moment.time) == nullptr) return;
   if (scope_.label.empty() || ops_.IsInCallOf(process.start.process, scope_.label))

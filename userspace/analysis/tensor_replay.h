@@ -13,7 +13,7 @@
 
 namespace torchtrace {
 
-// A process's total just after a change.
+// A process's total on one device just after a change.
 struct Moment {
   Tick tick = 0;
   Nanos time = 0;
@@ -23,7 +23,15 @@ struct Moment {
   uint32_t tid = 0;
   uint64_t address = 0;
   int64_t change = 0;
+  Device device;
+  uint64_t reserved_bytes = 0;  // By a GPU's allocator.
+  // If not 0, the allocator has just refused so many, at `context`.
+  uint64_t refused_bytes = 0;
+  ContextId context = ContextId::kNone;
 };
+
+// The memory of one process on one device.
+using MemoryKey = std::pair<ProcessId, Device>;
 
 class TensorObserver {
  public:
@@ -50,12 +58,18 @@ class TensorReplay final : public RecordSink {
     bool op_computes = false;
     Phase op_phase = Phase::kPlain;
   };
+  // A GPU's allocator tells its totals, which cover blocks that no storage owns, such as cuBLAS's.
+  struct DeviceTotals {
+    uint64_t listed_bytes = 0;  // Of the live storages.
+    std::optional<Pool> pool;
+    std::optional<Moment> held_back;  // A census's, until the allocator has told what it held then.
+  };
   struct Process {
     ProcessStart start;
     absl::flat_hash_map<uint64_t, TensorLife> live;
     absl::flat_hash_map<uint32_t, Thread> threads;
     TensorFlow flow;
-    uint64_t bytes = 0;
+    std::map<Device, DeviceTotals> devices = {{Device{}, {}}};
     bool is_counted = false;
     bool sees_allocations = false;
     Tick last_outside_backward = 0;  // When an op or a label was last entered there.
@@ -64,12 +78,20 @@ class TensorReplay final : public RecordSink {
   void On(const OpEnter& enter);
   void On(const NodeMade& made);
   void On(const Storage& storage);
-  void OnDeath(Nanos time, ThreadId thread, uint64_t address);
+  void On(const TensorAlloc& made);
+  void On(const TensorFree& free);
+  void On(const Census& census);
+  void On(const PoolExhausted& refusal);
+  // The allocator's totals are `pool` after a change of so many bytes.
+  void OnPool(Process& process, const Pool& pool, int64_t change);
+  // Returns whether the storage was known.
+  bool OnDeath(Nanos time, ThreadId thread, uint64_t address);
   void Add(Process& process, const Storage& storage);
   void End(Process& process, TensorLife life, Nanos time, const std::optional<Place>& place);
   void EndAll(Process& process, Nanos time);
   void EndProcess(ProcessId id, Nanos time);
   void Report(const Process& process, Moment moment);
+  void Publish(const Process& process, const Moment& moment);
   static void MarkComputed(Process& process, TensorLife& life);
   // Null if it is unknown.
   Process* Find(ProcessId id);

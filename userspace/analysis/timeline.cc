@@ -21,15 +21,35 @@ std::string Timeline::NameOf(ThreadId thread) const {
 
 void Timeline::OnCall(const Call& call, Callers callers) {
   const OpEnter& enter = call.enter;
-  const Slice slice{++call_count_, enter.thread, enter.time, call.end()};
-  listener_({call, callers, slice, SliceOf(enter.forward_op)});
+  uint64_t owner = 0;
+  if (IsGpuCall(enter.kind)) {
+    std::vector<OpEnter> calls(callers.begin(), callers.end());
+    calls.push_back(enter);
+    owner = EarlyNumberOf(calls[OwnerAmong(calls)]);
+  }
+  const uint64_t* early = early_numbers_.Find(enter.id);
+  const Slice slice{early != nullptr ? *early : ++call_count_, enter.thread, enter.time,
+                    call.end()};
+  listener_({call, callers, slice, SliceOf(enter.forward_op), owner});
   if (enter.id != 0) slices_.Add(enter.id, slice);
+}
+
+void Timeline::OnGpuWork(const GpuWork& work, const Launcher* launch, bool in_scope) {
+  if (!in_scope || work.is_untimed) return;
+  if (launch == nullptr) return work_listener_({work});
+  work_listener_({work, &launch->enter, EarlyNumberOf(launch->owner->enter)});
+}
+
+uint64_t Timeline::EarlyNumberOf(const OpEnter& call) {
+  const uint64_t* number = early_numbers_.Find(call.id);
+  return number != nullptr ? *number : early_numbers_.Add(call.id, ++call_count_);
 }
 
 std::optional<Slice> Timeline::SliceOf(uint64_t op) const {
   for (size_t depth = 0; op != 0 && depth < kMaxCallDepth; ++depth) {
-    if (const std::optional<Slice> slice = slices_.Find(op)) return slice;
-    op = namesake_parents_.Find(op).value_or(0);
+    if (const Slice* slice = slices_.Find(op)) return *slice;
+    const uint64_t* parent = namesake_parents_.Find(op);
+    op = parent != nullptr ? *parent : 0;
   }
   return std::nullopt;
 }

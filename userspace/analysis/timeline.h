@@ -11,12 +11,13 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "analysis/call.h"
+#include "analysis/recent.h"
 #include "analysis/replay.h"
 
 namespace torchtrace {
 
 struct Slice {
-  uint64_t number = 0;  // From 1, in the order in which calls end.
+  uint64_t number = 0;  // From 1, in the order in which calls end or first launch.
   ThreadId thread;
   Nanos begin = 0;
   Nanos end = 0;
@@ -27,6 +28,13 @@ struct TimelineCall {
   Callers callers;
   Slice slice;
   std::optional<Slice> forward;  // If that was in the scope too, and is still remembered.
+  uint64_t owner = 0;  // For a call of CUDA's, the number of the call that has its work as its own.
+};
+
+struct TimelineWork {
+  const GpuWork& work;
+  const OpEnter* launch = nullptr;  // Null if it was not seen.
+  uint64_t owner = 0;               // As above. 0 if it is not known.
 };
 
 // A forward call is remembered while at least this many later ones end.
@@ -35,9 +43,12 @@ inline constexpr size_t kRememberedCalls = 100'000;
 class Timeline final : public RecordSink, private CallObserver {
  public:
   using Listener = std::function<void(const TimelineCall&)>;
+  using WorkListener = std::function<void(const TimelineWork&)>;
 
-  Timeline(Scope scope, Listener listener)
-      : replay_(*this, std::move(scope)), listener_(std::move(listener)) {}
+  Timeline(Scope scope, Listener listener, WorkListener work_listener)
+      : replay_(*this, std::move(scope)),
+        listener_(std::move(listener)),
+        work_listener_(std::move(work_listener)) {}
 
   void Consume(const Record& record) override;
 
@@ -49,38 +60,22 @@ class Timeline final : public RecordSink, private CallObserver {
   std::string NameOf(ThreadId thread) const;
 
  private:
-  // The latest entries by op id, in two generations of which the older is dropped as a whole.
-  template <typename T>
-  class Recent {
-   public:
-    void Add(uint64_t id, const T& value) {
-      if (newer_.size() >= kRememberedCalls) older_ = std::exchange(newer_, {});
-      newer_[id] = value;
-    }
-    std::optional<T> Find(uint64_t id) const {
-      for (const auto* generation : {&newer_, &older_}) {
-        if (const auto found = generation->find(id); found != generation->end())
-          return found->second;
-      }
-      return std::nullopt;
-    }
-
-   private:
-    absl::flat_hash_map<uint64_t, T> newer_;
-    absl::flat_hash_map<uint64_t, T> older_;
-  };
-
   void OnCall(const Call& call, Callers callers) override;
+  void OnGpuWork(const GpuWork& work, const Launcher* launch, bool in_scope) override;
   void OnProcess(const ProcessStart& start) override { processes_[start.process] = start; }
   void OnThreadName(const ThreadName& name) override { thread_names_[name.thread] = name.name; }
+  uint64_t EarlyNumberOf(const OpEnter& call);
   std::optional<Slice> SliceOf(uint64_t op) const;
 
   Replay replay_;
   Listener listener_;
+  WorkListener work_listener_;
   uint64_t call_count_ = 0;
-  Recent<Slice> slices_;
+  Recent<Slice> slices_{kRememberedCalls};
+  // A launch must name its op before that has ended.
+  Recent<uint64_t> early_numbers_{kRememberedCalls};
   // A child that merges into its namesake has no slice, so its parent's stands for it.
-  Recent<uint64_t> namesake_parents_;
+  Recent<uint64_t> namesake_parents_{kRememberedCalls};
   absl::flat_hash_map<ThreadId, std::pair<NameId, uint64_t>> childless_open_ops_;
   absl::flat_hash_map<ProcessId, ProcessStart> processes_;
   absl::flat_hash_map<ThreadId, std::string> thread_names_;

@@ -61,10 +61,14 @@ class ExitFinder {
  public:
   explicit ExitFinder(const FlowGraph& graph) : graph_(graph), returns_(ReturnsOf(graph)) {}
 
-  Nodes Find() const {
+  Nodes Find(bool after_all_calls) const {
     const auto is_blind = [](const FlowNode& node) { return node.has_unknown_targets; };
     if (std::any_of(graph_.begin(), graph_.end(), is_blind)) return returns_;
-    const Nodes candidates = Candidates();
+    Nodes candidates = Candidates();
+    if (after_all_calls) {
+      const NodeSet before_call = BeforeReturningCalls();
+      std::erase_if(candidates, [&](uint32_t node) { return before_call[node]; });
+    }
     for (const uint32_t candidate : candidates) {
       if (Covers({candidate})) return {candidate};
     }
@@ -89,6 +93,16 @@ class ExitFinder {
       if (usable && !After({node})[node]) candidates.push_back(node);
     }
     return candidates;
+  }
+
+  NodeSet BeforeReturningCalls() const {
+    const auto never = [](uint32_t) { return false; };
+    const NodeSet returning = Reachable(graph_, returns_, Direction::kBackward, never);
+    Nodes calls;
+    for (uint32_t node = 0; node < graph_.size(); ++node) {
+      if (returning[node] && graph_[node].instruction.flow == Flow::kCall) calls.push_back(node);
+    }
+    return Reachable(graph_, calls, Direction::kBackward, never);
   }
 
   // The first candidate, or else the return, on each path, less those that others make needless.
@@ -145,7 +159,12 @@ absl::StatusOr<ProbeSite> FindEntrySite(Disassembler& disassembler, CodeReader c
 
 absl::StatusOr<std::vector<ProbeSite>> FindExitSites(const FlowGraph& graph) {
   TT_RETURN_IF_ERROR(FindReturnSites(graph).status());
-  return ToSites(graph, ExitFinder(graph).Find());
+  return ToSites(graph, ExitFinder(graph).Find(false));
+}
+
+absl::StatusOr<std::vector<ProbeSite>> FindSitesAfterAllCalls(const FlowGraph& graph) {
+  TT_RETURN_IF_ERROR(FindReturnSites(graph).status());
+  return ToSites(graph, ExitFinder(graph).Find(true));
 }
 
 absl::StatusOr<std::vector<ProbeSite>> FindReturnSites(const FlowGraph& graph) {

@@ -27,6 +27,9 @@ absl::StatusOr<ProbeSite> FindEntrySite(Disassembler& disassembler, CodeReader c
 // exactly one of the sites, after that call. They are emulated instructions where possible.
 absl::StatusOr<std::vector<ProbeSite>> FindExitSites(const FlowGraph& graph);
 
+// For a function of which nothing is known: the sites lie after the last call of each path.
+absl::StatusOr<std::vector<ProbeSite>> FindSitesAfterAllCalls(const FlowGraph& graph);
+
 // The return instructions themselves, where the result is in its register.
 absl::StatusOr<std::vector<ProbeSite>> FindReturnSites(const FlowGraph& graph);
 

@@ -61,6 +61,10 @@ class FieldWriter {
   void Number(uint32_t tag, T value, T fallback = {}) {
     if (value != fallback) writer_.add_uint64(tag, static_cast<uint64_t>(value));
   }
+  void Optional(uint32_t tag, std::optional<uint32_t> value) {
+    if (value) writer_.add_uint64(tag, *value);
+  }
+  void DeviceOf(uint32_t tag, Device device) { Number(tag, device.Packed()); }
   void Text(uint32_t tag, const std::string& text) {
     if (!text.empty()) writer_.add_bytes(tag, text);
   }
@@ -143,6 +147,14 @@ class FieldReader {
     value = static_cast<T>(reader_.get_uint64());
     more_ = reader_.next();
   }
+  void Optional(uint32_t tag, std::optional<uint32_t>& value) {
+    if (Seek(tag, pbf_wire_type::varint)) Number(tag, value.emplace());
+  }
+  void DeviceOf(uint32_t tag, Device& device) {
+    uint32_t packed = 0;
+    Number(tag, packed);
+    device = Device::Unpack(packed);
+  }
   void Text(uint32_t tag, std::string& text) {
     if (!Seek(tag, pbf_wire_type::length_delimited)) return;
     text = reader_.get_bytes();
@@ -219,6 +231,8 @@ class RecordEncoder::Definer {
   static void Address(const auto&... /*field*/) {}
   static void Span(const auto&... /*field*/) {}
   static void Number(const auto&... /*field*/) {}
+  static void Optional(const auto&... /*field*/) {}
+  static void DeviceOf(const auto&... /*field*/) {}
   static void Text(const auto&... /*field*/) {}
 
  private:

@@ -28,6 +28,8 @@ inline constexpr uint32_t kRecordTag<StorageGone> = 6;
 template <>
 inline constexpr uint32_t kRecordTag<NodeMade> = 7;
 template <>
+inline constexpr uint32_t kRecordTag<GpuWork> = 8;
+template <>
 inline constexpr uint32_t kRecordTag<Name> = 16;
 template <>
 inline constexpr uint32_t kRecordTag<CaptureInfo> = 17;
@@ -63,6 +65,12 @@ template <>
 inline constexpr uint32_t kRecordTag<HeapUsage> = 32;
 template <>
 inline constexpr uint32_t kRecordTag<OutOfMemory> = 33;
+template <>
+inline constexpr uint32_t kRecordTag<PoolExhausted> = 34;
+template <>
+inline constexpr uint32_t kRecordTag<Pinned> = 35;
+template <>
+inline constexpr uint32_t kRecordTag<GpuWorkDropped> = 36;
 
 template <typename T, typename R>
 concept MaybeConst = std::same_as<std::remove_const_t<T>, R>;
@@ -79,6 +87,8 @@ concept MaybeConst = std::same_as<std::remove_const_t<T>, R>;
 //   Shape    packed numbers: the count of sizes, then those; nothing
 //   Shares   packed numbers: each one's stack, kind, flags and bytes; none
 //   Number   an unsigned integer, enum or bool; the fallback
+//   Optional  a number, even if that is 0; nothing
+//   DeviceOf  a device's type, and 256 times its index; the CPU
 //   Text     bytes; empty
 template <typename Fields, MaybeConst<OpEnter> R>
 void VisitFields(Fields& fields, R& record) {
@@ -93,6 +103,16 @@ void VisitFields(Fields& fields, R& record) {
   fields.Reference(10, record.inputs);
   fields.Number(11, record.forward_op);
   fields.Reference(12, record.starts_module);
+  fields.Optional(13, record.correlation);
+  fields.Number(14, record.may_run_nothing);
+}
+
+// Three fields.
+template <typename Fields, MaybeConst<Pool> R>
+void VisitPool(Fields& fields, uint32_t first_tag, R& pool) {
+  fields.DeviceOf(first_tag, pool.device);
+  fields.Number(first_tag + 1, pool.allocated_bytes);
+  fields.Number(first_tag + 2, pool.reserved_bytes);
 }
 
 template <typename Fields, MaybeConst<OpExit> R>
@@ -110,6 +130,50 @@ void VisitFields(Fields& fields, R& record) {
   fields.Address(4, record.address);
   fields.Number(5, record.bytes);
   if constexpr (MaybeConst<R, TensorAlloc>) fields.Reference(6, record.context);
+  VisitPool(fields, 7, record.pool);
+}
+
+template <typename Fields, MaybeConst<PoolExhausted> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Thread(2, record.thread);
+  fields.Number(5, record.bytes);
+  fields.Reference(6, record.context);
+  VisitPool(fields, 7, record.pool);
+}
+
+template <typename Fields, MaybeConst<Pinned> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Thread(2, record.thread);
+  fields.Address(4, record.address);
+  fields.Number(5, record.bytes);
+  fields.Reference(6, record.context);
+}
+
+template <typename Fields, MaybeConst<GpuWork> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.start);
+  fields.Number(2, record.process);
+  fields.Span(3, record.duration);
+  fields.Reference(4, record.name);
+  fields.Number(5, record.correlation);
+  fields.Number(6, record.kind);
+  fields.Number(7, record.is_untimed);
+  fields.Number(8, record.device);
+  fields.Number(9, record.context);
+  fields.Number(10, record.stream);
+  fields.Number(11, record.bytes);
+  for (uint32_t axis = 0; axis < 3; ++axis) fields.Number(12 + axis, record.grid.at(axis));
+  for (uint32_t axis = 0; axis < 3; ++axis) fields.Number(15 + axis, record.block.at(axis));
+  fields.Number(18, record.registers);
+  fields.Number(19, record.shared_memory);
+}
+
+template <typename Fields, MaybeConst<GpuWorkDropped> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Number(2, record.process);
+  fields.Number(3, record.count);
 }
 
 template <typename Fields, MaybeConst<Storage> R>
@@ -127,6 +191,7 @@ void VisitFields(Fields& fields, R& record) {
   fields.Number(12, record.facts.dtype);
   fields.Shape(13, record.facts.shape);
   fields.Number(14, record.facts.viewed_bytes);
+  fields.DeviceOf(15, record.device);
 }
 
 template <typename Fields, MaybeConst<StorageGone> R>

@@ -2,7 +2,9 @@
 // their meaning and their encoding.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -143,7 +145,7 @@ struct ThreadEnd {
   bool operator==(const ThreadEnd&) const = default;
 };
 
-enum class Source : uint32_t { kOps = 0, kTensorAllocations = 1 };
+enum class Source : uint32_t { kOps = 0, kTensorAllocations = 1, kGpuWork = 2 };
 
 // A source is off from its process's start until a record turns it on.
 struct SourceChange {
@@ -164,7 +166,20 @@ enum class OpKind : uint32_t {
   kFunction = 4,  // A torch.autograd.Function's forward.
   kCompiledRegion = 5,
   kCompiledKernel = 6,
+  // Calls of CUDA's runtime or driver.
+  kGpuLaunch = 7,
+  kGpuGraphLaunch = 8,
+  kGpuTransfer = 9,  // A copy or a memset.
+  kGpuWait = 10,
+  kGpuAllocation = 11,
 };
+
+inline bool IsGpuCall(OpKind kind) {
+  return kind >= OpKind::kGpuLaunch && kind <= OpKind::kGpuAllocation;
+}
+inline bool IsLaunch(OpKind kind) {
+  return kind == OpKind::kGpuLaunch || kind == OpKind::kGpuGraphLaunch;
+}
 
 struct OpEnter {
   Nanos time = 0;
@@ -178,6 +193,8 @@ struct OpEnter {
   InputsId inputs = InputsId::kNone;  // kNone if they were not read.
   uint64_t forward_op = 0;  // For kBackward, the id of the op that made the node, if it was seen.
   NameId starts_module = NameId::kNone;  // Set on the first op in a call of an outermost module.
+  std::optional<uint32_t> correlation;   // CUPTI's id for a call of CUDA's, which its work carries.
+  bool may_run_nothing = false;          // Such a call was made while a graph was being captured.
 
   bool operator==(const OpEnter&) const = default;
 };
@@ -213,6 +230,7 @@ struct TensorAlloc {
   uint64_t address = 0;
   uint64_t bytes = 0;
   ContextId context = ContextId::kNone;  // Set where it is not that of the innermost open op.
+  Pool pool;                             // Afterwards. All zero for the CPU.
 
   bool operator==(const TensorAlloc&) const = default;
 };
@@ -222,6 +240,7 @@ struct TensorFree {
   ThreadId thread;
   uint64_t address = 0;
   uint64_t bytes = 0;  // 0 if the allocation was not seen.
+  Pool pool;
 
   bool operator==(const TensorFree&) const = default;
 };
@@ -236,6 +255,7 @@ struct Storage {
   bool is_new = false;                   // The thread has just made it, around the allocator.
   Origin origin = Origin::kAllocator;
   TensorFacts facts;
+  Device device;
 
   bool operator==(const Storage&) const = default;
 };
@@ -263,6 +283,61 @@ struct NodeMade {
   ThreadId thread;
 
   bool operator==(const NodeMade&) const = default;
+};
+
+// A device's allocator has refused a request, and throws.
+struct PoolExhausted {
+  Nanos time = 0;
+  ThreadId thread;
+  uint64_t bytes = 0;
+  ContextId context = ContextId::kNone;  // As in TensorAlloc.
+  Pool pool;
+
+  bool operator==(const PoolExhausted&) const = default;
+};
+
+// CUDA has locked host memory, or with 0 bytes released it.
+struct Pinned {
+  Nanos time = 0;
+  ThreadId thread;
+  uint64_t address = 0;
+  uint64_t bytes = 0;
+  ContextId context = ContextId::kNone;  // As in TensorAlloc.
+
+  bool operator==(const Pinned&) const = default;
+};
+
+// A sync is a wait, of the host or of a stream, and takes none of the device's time.
+enum class WorkKind : uint8_t { kKernel = 0, kCopy = 1, kSet = 2, kSync = 3 };
+
+// Something that ran on a GPU. It comes some time after the call that launched it, in no order.
+struct GpuWork {
+  Nanos start = 0;
+  ProcessId process = ProcessId::kNone;
+  Nanos duration = 0;
+  NameId name = NameId::kNone;
+  uint32_t correlation = 0;
+  WorkKind kind = WorkKind::kKernel;
+  bool is_untimed = false;  // CUPTI gave no times, as for work that had yet to finish.
+  uint32_t device = 0;
+  uint32_t context = 0;
+  uint32_t stream = 0;
+  uint64_t bytes = 0;
+  std::array<uint32_t, 3> grid{};
+  std::array<uint32_t, 3> block{};
+  uint32_t registers = 0;
+  uint32_t shared_memory = 0;
+
+  Nanos end() const { return start + duration; }
+  bool operator==(const GpuWork&) const = default;
+};
+
+// Records of work that CUPTI or the shim had no room for.
+struct GpuWorkDropped {
+  ProcessId process = ProcessId::kNone;
+  uint64_t count = 0;
+
+  bool operator==(const GpuWorkDropped&) const = default;
 };
 
 // Bytes that go with a stack, estimated from samples.
@@ -349,11 +424,11 @@ struct FileGap {
   bool operator==(const FileGap&) const = default;
 };
 
-using Record =
-    std::variant<CaptureInfo, Name, StackFrame, Context, Inputs, ProcessStart, ProcessEnd,
-                 ThreadName, ThreadEnd, SourceChange, OpEnter, OpExit, OrphanExit, TensorAlloc,
-                 TensorFree, Storage, StorageGone, Census, NodeMade, HostMemory, HeapUsage,
-                 OutOfMemory, Loss, Notice, CaptureEnd, FileGap>;
+using Record = std::variant<CaptureInfo, Name, StackFrame, Context, Inputs, ProcessStart,
+                            ProcessEnd, ThreadName, ThreadEnd, SourceChange, OpEnter, OpExit,
+                            OrphanExit, TensorAlloc, TensorFree, Storage, StorageGone, Census,
+                            NodeMade, HostMemory, HeapUsage, OutOfMemory, PoolExhausted, Pinned,
+                            GpuWork, GpuWorkDropped, Loss, Notice, CaptureEnd, FileGap>;
 
 // A thread's records come in the order in which it caused them. Between threads, times may step
 // back a little.

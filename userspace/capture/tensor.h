@@ -38,7 +38,21 @@ struct Device {
   uint8_t index = 0;
 
   bool is_cpu() const { return type == 0; }
+  uint32_t Packed() const { return type | uint32_t{index} << 8; }
+  static Device Unpack(uint64_t packed) {
+    const auto type = static_cast<uint8_t>(packed);
+    return {type, type == 0 ? uint8_t{0} : static_cast<uint8_t>(packed >> 8)};
+  }
   auto operator<=>(const Device&) const = default;
+};
+
+// A device's caching allocator, by its own count.
+struct Pool {
+  Device device;
+  uint64_t allocated_bytes = 0;
+  uint64_t reserved_bytes = 0;
+
+  bool operator==(const Pool&) const = default;
 };
 
 // What a storage's tensors tell of it.

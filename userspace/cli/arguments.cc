@@ -131,9 +131,10 @@ class Parser {
       return UsageError("--group-by is for --format csv",
                         "Leave it out: the other formats keep every stack or every call.");
     }
-    if (export_.pid && export_.format != "memory-timeline") {
-      return UsageError("--pid is for --format memory-timeline",
-                        "Leave it out: the other formats hold every process.");
+    if ((export_.pid || !export_.device.empty()) && export_.format != "memory-timeline") {
+      return UsageError(
+          fmt::format("{} is for --format memory-timeline", export_.pid ? "--pid" : "--device"),
+          "Leave it out: the other formats hold every process.");
     }
     const absl::StatusOr<Metric> metric = ParseMetric(export_.metric);
     if (export_.format == "csv" && metric.ok() && IsOfMemory(*metric)) {
@@ -153,6 +154,9 @@ class Parser {
     const auto target_count = std::count(targets.begin(), targets.end(), true);
     if (target_count > 1) return UsageError("give only one of -p PID, -a and -- COMMAND");
     if (!record_.cgroup.empty() && !record_.all) return UsageError("--cgroup limits -a", "Add -a.");
+    if (record_.inject && launches)
+      return UsageError("--inject is for a job that runs already",
+                        "Leave it out: a command gets the shim by itself.");
     if (target_count == 0) {
       return UsageError(
           "nothing to trace",
@@ -198,6 +202,10 @@ class Parser {
         ->type_name("FILE");
     app_.add_flag("--exact")->description("Every op and tensor, whatever it costs (the only mode)");
     app_.add_flag("--heap", record_.heap, "Also malloc and free, which slows the job severalfold");
+    app_.add_flag("--inject", record_.inject,
+                  "Load the CUPTI shim into a running job, for kernel times");
+    app_.add_flag("--finalize-cupti", record_.finalize_cupti,
+                  "Shut CUPTI down in the job afterwards. Risky with CUDA graphs before CUDA 12.6");
     AddValue(app_, "--max-size", "SIZE", record_.max_size, ParseMaxSize,
              "Keep only the latest SIZE of the capture: 200M, 2G");
     AddValue(app_, "--wait", "TIME", record_.wait, ParseDuration,
@@ -236,6 +244,8 @@ class Parser {
              fmt::format("What weighs a stack: {}. Default: cpu", kMetricNames));
     AddValue(command, "--pid", "PID", export_.pid, ParsePid,
              "For memory-timeline, the process. Default: the one with the highest peak");
+    command.add_option("--device", export_.device, "For memory-timeline, the device: cpu, cuda:0")
+        ->type_name("DEVICE");
     command
         .add_option("-o,--output", export_.output,
                     "The file, gzipped if it ends in .gz, or - for standard output. For "
@@ -293,7 +303,8 @@ class Parser {
   void AddReportOptions(CLI::App& app, ReportOptions& options) {
     AddQueryOptions(app, options.query);
     AddValue(app, "--sort-by", "KEY", options.sort_by, ParseSortKey,
-             "A torch.profiler sort key. Default: self_cpu_time_total");
+             "A torch.profiler sort key. Default: self_cuda_time_total if there are kernel times, "
+             "else self_cpu_time_total");
     AddValue(app, "--rows", "N", options.rows, ParseRows,
              "Rows to show; 0 is all. Default: 25, in JSON all");
     app.add_flag("--json", options.json, "Print JSON");

@@ -23,7 +23,7 @@ inline constexpr int kExitUsage = 2;
 
 struct ReportOptions {
   Query query;
-  Measure sort_by = Measure::kSelfTime;
+  std::optional<Measure> sort_by;
   std::optional<size_t> rows;  // 0 is all.
   bool json = false;
 };
@@ -38,6 +38,8 @@ struct RecordCommand {
   std::optional<Nanos> wait;
   bool no_pause = false;
   bool heap = false;
+  bool inject = false;
+  bool finalize_cupti = false;
   std::optional<uint64_t> max_size;
   Schedule schedule;
   std::string output;
@@ -62,7 +64,9 @@ struct ExportCommand {
   std::string format;
   std::string metric = "cpu";
   Query query;
-  std::optional<pid_t> pid;  // Whose memory timeline.
+  // Whose memory timeline.
+  std::optional<pid_t> pid;
+  std::string device;
   std::string output;
 };
 

@@ -14,6 +14,7 @@
 #include "output/export_format.h"
 #include "output/flame_graph.h"
 #include "output/folded.h"
+#include "output/gpu_output.h"
 #include "output/memory_json.h"
 #include "output/memory_snapshot.h"
 #include "output/pprof.h"
@@ -79,8 +80,9 @@ class Exporter {
     TT_RETURN_IF_ERROR(source_(builder));
     const Report report = builder.Build();
     if (report.ops.empty()) return report.partial_ops.empty() ? NoCalls() : OnlyPartialCalls();
-    const Measure order = metric_ == Metric::kCpu ? Measure::kSelfTime : Measure::kSelfAllocated;
-    WriteReportCsv(report, {.sort_by = order}, out);
+    constexpr std::array kOrders = {Measure::kSelfTime, Measure::kSelfGpuTime,
+                                    Measure::kSelfAllocated, Measure::kSelfGpuAllocated};
+    WriteReportCsv(report, {.sort_by = kOrders.at(static_cast<size_t>(metric_))}, out);
     Usage in_partial_calls;
     for (const OpRow& row : report.partial_ops) in_partial_calls += row.self;
     SayWhatIsLeftOut(in_partial_calls, report.outside_ops, report.estimated);
@@ -93,23 +95,26 @@ class Exporter {
     if (report.devices.empty()) return NoTensors();
     for (const DeviceMemory& device : report.devices) {
       if (command_.pid && device.process.pid != static_cast<uint32_t>(*command_.pid)) continue;
-      if (!command_.pid && report.devices.size() > 1)
-        Say(fmt::format("this is the timeline of PID {}. --pid chooses another",
-                        device.process.pid));
+      if (!command_.device.empty() && NameOf(device.device) != command_.device) continue;
+      if (!command_.pid && command_.device.empty() && report.devices.size() > 1)
+        Say(fmt::format("this is the timeline of PID {} on {}. --pid and --device choose another",
+                        device.process.pid, NameOf(device.device)));
       SayIfLowerBound(device);
       out.Write(FormatMemoryTimeline(device, survey_.coverage.info));
       return absl::OkStatus();
     }
     return NothingToExport(
-        fmt::format("PID {} has no tensors {}", command_.pid.value_or(0), Where()),
-        "`torchtrace memory FILE` lists the processes that have.");
+        fmt::format("{} has no tensors {}{}",
+                    command_.pid ? fmt::format("PID {}", *command_.pid) : "the job",
+                    command_.device.empty() ? "" : fmt::format("on {} ", command_.device), Where()),
+        "`torchtrace memory FILE` lists the processes and devices that have.");
   }
 
   absl::Status WriteSnapshot(ByteStream& out) const {
     TT_ASSIGN_OR_RETURN(const SnapshotExport written, WriteMemorySnapshot(survey_, source_, out));
-    if (written.pids.empty()) return NoTensors();
-    if (written.pids.size() > 1)
-      Say(fmt::format("its devices are, from 0, the PIDs {}", fmt::join(written.pids, ", ")));
+    if (written.devices.empty()) return NoTensors();
+    if (written.devices.size() > 1)
+      Say(fmt::format("its devices are, from 0: {}", fmt::join(written.devices, ", ")));
     if (written.is_cut) {
       Say(fmt::format("it has each process's last {} storages. --steps chooses others",
                       FormatCount(kMaxSnapshotLives)));
@@ -155,7 +160,13 @@ class Exporter {
   absl::StatusOr<CallTree> BuildTree() const {
     CallTreeBuilder builder(survey_.scope);
     TT_RETURN_IF_ERROR(source_(builder));
-    CallTree tree = builder.Build();
+    CallTree tree = builder.Build(metric_);
+    if (metric_ == Metric::kGpu && tree.nodes.size() == 1)
+      return NothingToExport(fmt::format("nothing ran on a GPU {}", Where()),
+                             "Record while the job works.");
+    if (metric_ == Metric::kGpuAllocated && tree.root().total.gpu.allocated_bytes == 0)
+      return NothingToExport(fmt::format("no op allocated GPU memory {}", Where()),
+                             "For the CPU's, use --metric allocated.");
     if (tree.nodes.size() == 1) return tree.partial_calls > 0 ? OnlyPartialCalls() : NoCalls();
     SayWhatIsLeftOut(tree.in_partial_calls, tree.outside_ops, tree.estimated);
     if (metric_ == Metric::kAllocated && tree.root().total.allocated_bytes == 0) {
@@ -176,9 +187,9 @@ class Exporter {
       Say(fmt::format("left out, as from the report's rows: {} in calls seen only in part",
                       FormatAmount(amount, metric_)));
     }
-    if (metric_ == Metric::kAllocated && outside_ops.allocated_bytes > 0) {
+    if (const uint64_t bytes = IsTime(metric_) ? 0 : AmountOf(outside_ops, metric_); bytes > 0) {
       Say(fmt::format("left out, as from the report's rows: {} allocated outside any op",
-                      FormatBytes(outside_ops.allocated_bytes)));
+                      FormatBytes(bytes)));
     }
     if (estimated) Say("counts, times and bytes are estimates");
   }
@@ -242,6 +253,10 @@ absl::StatusOr<int> Run(const ExportCommand& command) {
   const auto source = [&](RecordSink& sink) { return file.Read(sink); };
   TT_ASSIGN_OR_RETURN(const Survey survey, SurveyCapture(command.query, source));
   SayWarnings(survey.coverage);
+  if (metric == Metric::kGpu && !survey.coverage.has_gpu_times) {
+    return Problem(absl::StatusCode::kNotFound,
+                   "the capture has no GPU time, which the metric gpu needs", kHowToGetKernelTimes);
+  }
   TT_RETURN_IF_ERROR(Exporter(command, metric, survey, source).Export(format));
   return kExitDone;
 }

@@ -2,12 +2,16 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <cstdlib>
+#include <filesystem>
+
 #include "absl/time/clock.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/recording_session.h"
 #include "record/host_checks.h"
 #include "record/recorder.h"
+#include "record/shim_file.h"
 
 namespace torchtrace {
 namespace {
@@ -24,6 +28,30 @@ RecordingLimits LimitsOf(const RecordCommand& command) {
   if (!limits.wait && !command.pids.empty()) limits.wait = command.duration.value_or(kDefaultWait);
   if (!limits.wait && command.all) limits.wait = command.duration;
   return limits;
+}
+
+// For a command, it also sets the variable that makes the driver load the shim.
+absl::StatusOr<ProbeOptions> PrepareShim(const RecordCommand& command) {
+  ProbeOptions options{.traces_heap = command.heap, .finalizes_cupti = command.finalize_cupti};
+  const absl::StatusOr<std::string> shim = FindShimFile();
+  if (command.inject) {
+    TT_ASSIGN_OR_RETURN(options.shim_to_inject, shim);
+  }
+  if (command.command.empty()) return options;
+  const char* given = std::getenv(kInjectionVariable);
+  if (given != nullptr && *given != '\0') {
+    if (std::filesystem::path(given).filename() ==
+        std::filesystem::path(shim.value_or("")).filename()) {
+      options.shim_of_command = given;
+    } else {
+      Say(fmt::format("{} names another tool, and is left so. There will be no kernel times",
+                      kInjectionVariable));
+    }
+  } else if (shim.ok()) {
+    setenv(kInjectionVariable, shim->c_str(), 1);
+    options.shim_of_command = *shim;
+  }
+  return options;
 }
 
 // A command that was started is seen through to its end, whatever became of the recording.
@@ -51,6 +79,7 @@ absl::StatusOr<int> Run(const RecordCommand& command) {
   if (!command.cgroup.empty()) {
     TT_ASSIGN_OR_RETURN(cgroup, Cgroup::Open(command.cgroup));
   }
+  TT_ASSIGN_OR_RETURN(ProbeOptions options, PrepareShim(command));
   std::optional<LaunchedCommand> launched;
   if (!command.command.empty()) {
     TT_ASSIGN_OR_RETURN(launched, LaunchedCommand::Fork(command.command, InvokingUser()));
@@ -68,7 +97,7 @@ absl::StatusOr<int> Run(const RecordCommand& command) {
       const std::unique_ptr<Recorder> recorder,
       Recorder::Create(*session, signals,
                        {.schedule = command.schedule, .step_on = command.report.query.step_on},
-                       command.heap));
+                       std::move(options)));
   if (command.all) {
     recorder->AttachToAll(std::move(cgroup));
   } else {

@@ -10,7 +10,8 @@ namespace torchtrace {
 
 absl::Status PrintReport(const Report& report, const ReportOptions& options) {
   constexpr size_t kDefaultTableRows = 25;
-  const ReportView view{.sort_by = options.sort_by,
+  const ReportView view{.sort_by = options.sort_by.value_or(
+                            report.gpu.time > 0 ? Measure::kSelfGpuTime : Measure::kSelfTime),
                         .rows = RowLimit(options.rows, options.json, kDefaultTableRows)};
   if (!options.json) return PrintResult(FormatReportTable(report, view, OutputWidth()));
   // The table shows them itself. JSON goes to a program, which may not.

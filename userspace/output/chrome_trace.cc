@@ -20,6 +20,15 @@ namespace {
 constexpr std::string_view kStepPrefix = "ProfilerStep#";
 // Linux's PID_MAX_LIMIT: no real thread has an id from here on.
 constexpr uint32_t kFirstMadeUpTid = 1U << 22;
+constexpr uint32_t kNoStream = UINT32_MAX;
+constexpr uint64_t kFirstGraphFlow = uint64_t{1} << 48;
+constexpr std::string_view kFlowStart = R"("ph": "s")";
+constexpr std::string_view kFlowFinish = R"("ph": "f", "bp": "e")";
+
+std::string_view CategoryOf(OpKind kind, std::string_view name) {
+  if (IsGpuCall(kind)) return name.starts_with("cuda") ? "cuda_runtime" : "cuda_driver";
+  return kind == OpKind::kLabel ? "user_annotation" : "cpu_op";
+}
 
 std::string Quote(std::string_view text) {
   JsonWriter json;
@@ -123,13 +132,11 @@ void ChromeTrace::Add(const TimelineCall& entry) {
   const OpEnter& enter = entry.call.enter;
   const Slice& slice = entry.slice;
   const std::string& name = timeline_.definitions().TextOf(enter.name);
-  const auto [quoted_name, is_new] = quoted_names_.try_emplace(enter.name);
-  if (is_new) quoted_name->second = Quote(name);
-  AddSlice(enter.kind == OpKind::kLabel ? "user_annotation" : "cpu_op", quoted_name->second,
-           TrackOf(slice.thread), slice.begin, slice.end, ArgumentsOf(entry));
+  AddSlice(CategoryOf(enter.kind, name), QuotedName(enter.name), TrackOf(slice.thread), slice.begin,
+           slice.end, ArgumentsOf(entry));
   if (entry.forward) AddFlow(*entry.forward, slice);
 
-  last_number_ = slice.number;
+  last_number_ = std::max({last_number_, slice.number, entry.owner});
   Process& process = processes_[slice.thread.process];
   process.marks_own_steps |= name.starts_with(kStepPrefix);
   Thread& thread = process.threads[slice.thread.tid];
@@ -137,13 +144,72 @@ void ChromeTrace::Add(const TimelineCall& entry) {
   thread.straddles_steps |= Straddles(StepsOf(survey_.steps, slice.thread.process), slice);
 }
 
+void ChromeTrace::Add(const TimelineWork& entry) {
+  constexpr std::array kWorkCategories = {"kernel", "gpu_memcpy", "gpu_memset", "cuda_sync"};
+  const GpuWork& work = entry.work;
+  // The host's waits have no stream, and show as its calls.
+  if (work.kind > WorkKind::kSync || work.stream == kNoStream) return;
+  const uint64_t id = FlowIdOf(work.process, work.correlation);
+  std::string members =
+      fmt::format(R"("correlation": {}, "device": {}, "context": {}, "stream": {})", id,
+                  work.device, work.context, work.stream);
+  if (entry.owner != 0) members += fmt::format(R"(, "External id": {})", entry.owner);
+  if (work.kind == WorkKind::kKernel) {
+    members += fmt::format(
+        R"(, "grid": [{}], "block": [{}], "registers per thread": {}, "shared memory": {})",
+        fmt::join(work.grid, ", "), fmt::join(work.block, ", "), work.registers,
+        work.shared_memory);
+  } else if (work.kind != WorkKind::kSync) {
+    members += fmt::format(
+        R"j(, "bytes": {}, "memory bandwidth (GB/s)": {})j", work.bytes,
+        static_cast<double>(work.bytes) / static_cast<double>(std::max<Nanos>(work.duration, 1)));
+  }
+  if (entry.launch != nullptr) members += PlaceOf(entry.launch->context).line_and_module;
+  const Track track = TrackOf(work);
+  AddSlice(kWorkCategories.at(static_cast<size_t>(work.kind)), QuotedName(work.name), track,
+           work.start, work.end(), members);
+  if (entry.launch == nullptr) return;
+  // A graph's launch starts many kernels, and each needs a flow of its own.
+  const uint64_t flow =
+      entry.launch->kind == OpKind::kGpuGraphLaunch ? kFirstGraphFlow + graph_flows_++ : id;
+  AddFlowEnd(kFlowStart, "ac2g", flow, TrackOf(entry.launch->thread), entry.launch->time);
+  AddFlowEnd(kFlowFinish, "ac2g", flow, track, work.start);
+}
+
+uint64_t ChromeTrace::FlowIdOf(ProcessId process, uint32_t correlation) {
+  return gpu_processes_.try_emplace(process, gpu_processes_.size()).first->second << 32 |
+         correlation;
+}
+
+ChromeTrace::Track ChromeTrace::TrackOf(const GpuWork& work) {
+  constexpr uint32_t kDevicesOfAProcess = 256;
+  const auto process = static_cast<uint32_t>(FlowIdOf(work.process, 0) >> 32);
+  const Track track{
+      work.device + (process > 0 ? kFirstMadeUpTid + process * kDevicesOfAProcess : 0),
+      work.stream};
+  if (gpu_tracks_.emplace(track.pid, kNoStream).second)
+    AddName("process_name", {track.pid, 0},
+            fmt::format("GPU {} of PID {}", work.device, timeline_.ProcessOf(work.process).pid));
+  if (gpu_tracks_.emplace(track.pid, track.tid).second)
+    AddName("thread_name", track, fmt::format("stream {}", work.stream));
+  return track;
+}
+
+const std::string& ChromeTrace::QuotedName(NameId name) {
+  const auto [quoted, is_new] = quoted_names_.try_emplace(name);
+  if (is_new) quoted->second = Quote(timeline_.definitions().TextOf(name));
+  return quoted->second;
+}
+
 void ChromeTrace::Add(const ProcessStart& process, const Moment& moment) {
   if (moment.change == 0) return;
   AddEvent(fmt::format(
       R"("ph": "i", "cat": "cpu_instant_event", "s": "t", "name": "[memory]", "pid": {}, )"
       R"("tid": {}, "ts": {}, "args": {{"Addr": {}, "Bytes": {}, "Total Allocated": {}, )"
-      R"("Total Reserved": 0, "Device Type": 0, "Device Id": -1{}}})",
+      R"("Total Reserved": {}, "Device Type": {}, "Device Id": {}{}}})",
       process.pid, moment.tid, Timestamp(moment.time), moment.address, moment.change, moment.bytes,
+      moment.reserved_bytes, moment.device.type,
+      moment.device.is_cpu() ? -1 : int{moment.device.index},
       moment.exact ? "" : R"(, "Lower bound": true)"));
 }
 
@@ -172,14 +238,15 @@ void ChromeTrace::Finish() {
 }
 
 void ChromeTrace::AddFlow(const Slice& forward, const Slice& backward) {
-  const auto add_end = [&](std::string_view phase, const Slice& slice) {
-    const Track track = TrackOf(slice.thread);
-    AddEvent(fmt::format(
-        R"({}, "cat": "fwdbwd", "name": "fwdbwd", "id": {}, "pid": {}, "tid": {}, "ts": {})", phase,
-        backward.number, track.pid, track.tid, Timestamp(slice.begin)));
-  };
-  add_end(R"("ph": "s")", forward);
-  add_end(R"("ph": "f", "bp": "e")", backward);
+  AddFlowEnd(kFlowStart, "fwdbwd", backward.number, TrackOf(forward.thread), forward.begin);
+  AddFlowEnd(kFlowFinish, "fwdbwd", backward.number, TrackOf(backward.thread), backward.begin);
+}
+
+void ChromeTrace::AddFlowEnd(std::string_view phase, std::string_view kind, uint64_t id,
+                             Track track, Nanos time) {
+  AddEvent(fmt::format(
+      R"({0}, "cat": "{1}", "name": "{1}", "id": {2}, "pid": {3}, "tid": {4}, "ts": {5})", phase,
+      kind, id, track.pid, track.tid, Timestamp(time)));
 }
 
 void ChromeTrace::AddSteps(ProcessId id, const Process& process) {
@@ -225,7 +292,11 @@ void ChromeTrace::AddEvent(std::string_view members) {
 std::string ChromeTrace::ArgumentsOf(const TimelineCall& entry) {
   const Call& call = entry.call;
   const OpEnter& enter = call.enter;
-  std::string members = fmt::format(R"("External id": {})", entry.slice.number);
+  std::string members =
+      fmt::format(R"("External id": {})", entry.owner != 0 ? entry.owner : entry.slice.number);
+  if (enter.correlation)
+    members +=
+        fmt::format(R"(, "correlation": {})", FlowIdOf(enter.thread.process, *enter.correlation));
   if (enter.inputs != InputsId::kNone) {
     const auto [inputs, is_new] = input_members_.try_emplace(enter.inputs);
     if (is_new) inputs->second = InputMembers(timeline_.definitions().Get(enter.inputs));
@@ -236,6 +307,8 @@ std::string ChromeTrace::ArgumentsOf(const TimelineCall& entry) {
   };
   add_count("Allocated bytes", call.total.allocated_bytes);
   add_count("Freed bytes", call.total.freed_bytes);
+  add_count("Allocated GPU bytes", call.total.gpu.allocated_bytes);
+  add_count("Freed GPU bytes", call.total.gpu.freed_bytes);
   add_count("FLOPs", call.total.flops);
   if (enter.weight != 1) add_count("Stands for calls", enter.weight);
   if (!call.whole) members += R"(, "Partial": true)";
@@ -284,12 +357,14 @@ absl::StatusOr<uint64_t> WriteChromeTrace(const Survey& survey, CaptureSource so
                                           ByteStream& out) {
   uint64_t calls = 0;
   std::optional<ChromeTrace> trace;
-  Timeline timeline(survey.scope, [&](const TimelineCall& entry) {
-    if (!trace) trace.emplace(survey, timeline, TracePart{}, out);
+  std::optional<Timeline> timeline;
+  const auto add = [&](const auto& entry) {
+    if (!trace) trace.emplace(survey, *timeline, TracePart{}, out);
     trace->Add(entry);
     ++calls;
-  });
-  TT_RETURN_IF_ERROR(source(timeline));
+  };
+  timeline.emplace(survey.scope, add, add);
+  TT_RETURN_IF_ERROR(source(*timeline));
   if (!trace) return calls;
   MemoryEvents events(*trace);
   TensorReplay replay(events, survey.scope);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -29,6 +30,7 @@ class ChromeTrace {
   ChromeTrace(const Survey& survey, const Timeline& timeline, TracePart part, ByteStream& out);
 
   void Add(const TimelineCall& entry);
+  void Add(const TimelineWork& entry);
   // An allocation or a free, as torch.profiler's "[memory]" event.
   void Add(const ProcessStart& process, const Moment& moment);
   // A counter track of the bytes in each category.
@@ -56,6 +58,11 @@ class ChromeTrace {
   };
 
   void AddFlow(const Slice& forward, const Slice& backward);
+  void AddFlowEnd(std::string_view phase, std::string_view kind, uint64_t id, Track track,
+                  Nanos time);
+  // Each process has its own run of CUPTI's ids, and may call any device 0.
+  uint64_t FlowIdOf(ProcessId process, uint32_t correlation);
+  Track TrackOf(const GpuWork& work);
   void AddSteps(ProcessId id, const Process& process);
   void AddSlice(std::string_view category, std::string_view quoted_name, Track track, Nanos begin,
                 Nanos end, std::string_view arguments);
@@ -63,6 +70,7 @@ class ChromeTrace {
   void AddEvent(std::string_view members);
 
   std::string ArgumentsOf(const TimelineCall& entry);
+  const std::string& QuotedName(NameId name);
   const Place& PlaceOf(ContextId context);
   Track TrackOf(ThreadId thread) const;
   std::string Timestamp(Nanos time) const;
@@ -73,7 +81,10 @@ class ChromeTrace {
   ByteStream& out_;
   bool has_events_ = false;
   uint64_t last_number_ = 0;
+  uint64_t graph_flows_ = 0;
   std::map<ProcessId, Process> processes_;
+  std::map<ProcessId, uint64_t> gpu_processes_;  // Numbered from 0.
+  std::set<std::pair<uint32_t, uint32_t>> gpu_tracks_;
   // Definitions are put in JSON once, however many calls use them.
   absl::flat_hash_map<NameId, std::string> quoted_names_;
   absl::flat_hash_map<InputsId, std::string> input_members_;

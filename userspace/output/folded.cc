@@ -18,7 +18,7 @@ void WriteFolded(const CallTree& tree, Metric metric, ByteStream& out) {
   names.reserve(tree.frames.size());
   for (const CallTree::Frame& frame : tree.frames) names.push_back(ToListedFrame(frame.name));
 
-  const uint64_t unit = metric == Metric::kCpu ? kMicrosecond : 1;
+  const uint64_t unit = IsTime(metric) ? kMicrosecond : 1;
   uint64_t carried = unit / 2;
   for (const CallTree::Node& node : tree.nodes) {
     carried = SaturatingAdd(carried, AmountOf(node.self, metric));

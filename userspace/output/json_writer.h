@@ -19,6 +19,14 @@ class JsonWriter {
   JsonWriter& Key(std::string_view key);
   void Object(absl::FunctionRef<void()> members);
   void Array(absl::FunctionRef<void()> elements);
+  // An array with an object for each of the first `most` items.
+  template <typename Items, typename Members>
+  void Objects(const Items& items, Members members, size_t most = SIZE_MAX) {
+    Array([&] {
+      for (auto item = items.begin(); item != items.end() && most-- > 0; ++item)
+        Object([&] { members(*item); });
+    });
+  }
 
   void Null();
   void Value(std::string_view text);

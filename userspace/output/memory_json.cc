@@ -1,8 +1,8 @@
 #include "output/memory_json.h"
 
 #include <algorithm>
-#include <cmath>
 
+#include "output/finding_output.h"
 #include "output/host_output.h"
 #include "output/json_writer.h"
 #include "output/tensor_text.h"
@@ -12,59 +12,75 @@ namespace {
 
 void WriteShares(JsonWriter& json, std::string_view key, const std::vector<Share>& shares,
                  size_t rows) {
-  json.Array([&] {
-    for (size_t i = 0; i < std::min(rows, shares.size()); ++i) {
-      json.Object([&] {
-        json.Member(key, shares[i].name);
-        json.Member("bytes", shares[i].bytes);
-        json.Member("storages", shares[i].storages);
-      });
-    }
+  json.Objects(
+      shares,
+      [&](const Share& share) {
+        json.Member(key, share.name);
+        json.Member("bytes", share.bytes);
+        json.Member("storages", share.storages);
+      },
+      rows);
+}
+
+void WriteLives(JsonWriter& json, const MemoryReport& report, const std::vector<TensorLife>& lives,
+                size_t rows) {
+  WriteShares(json.Key("by_module"), "module", report.ByModule(lives), rows);
+  WriteShares(json.Key("by_line"), "location", report.ByLine(lives), rows);
+  json.Key("tensors").Objects(RowsOf(report, lives, rows), [&](const StorageRow& row) {
+    WriteStorageMembers(json, row);
+    json.Member("op", row.op);
+    json.Member("location", row.location);
   });
+}
+
+void WriteRefusal(JsonWriter& json, const MemoryReport& report, const DeviceMemory& device,
+                  size_t rows) {
+  const auto& [moment, bytes] = device.timeline[device.refusal_index];
+  json.Member("count", device.refusals);
+  json.Member("time_ns", moment.time - report.start());
+  json.Member("requested_bytes", moment.refused_bytes);
+  json.Member("allocated_bytes", moment.bytes);
+  json.Member("reserved_bytes", moment.reserved_bytes);
+  json.Member("location", UserLocation(report.definitions, moment.context));
+  WriteCategories(json.Key("categories"), bytes);
+  WriteLives(json, report, device.at_refusal, rows);
 }
 
 void WriteDevice(JsonWriter& json, const MemoryReport& report, const DeviceMemory& device,
                  size_t rows) {
   const Nanos start = report.start();
+  const bool has_pool = !device.device.is_cpu();
   json.Member("pid", device.process.pid);
   json.Member("device", NameOf(device.device));
   json.Member("peak_bytes", device.peak().moment.bytes);
   json.Member("peak_is_lower_bound", device.peak_is_lower_bound);
   json.Member("peak_time_ns", device.peak().moment.time - start);
+  if (has_pool) json.Member("peak_reserved_bytes", device.most_reserved);
   WriteCategories(json.Key("at_peak"), device.peak().bytes);
-  WriteShares(json.Key("by_module"), "module", report.PeakByModule(device), rows);
-  WriteShares(json.Key("by_line"), "location", report.PeakByLine(device), rows);
-  json.Key("tensors").Array([&] {
-    for (const StorageRow& row : LargestAtPeak(report, device, rows)) {
-      json.Object([&] {
-        WriteStorageMembers(json, row);
-        json.Member("op", row.op);
-        json.Member("location", row.location);
-      });
-    }
-  });
-  json.Key("timeline").Array([&] {
-    for (const TimelinePoint& point : device.timeline) {
-      json.Object([&] {
-        json.Member("time_ns", point.moment.time - start);
-        json.Member("bytes", point.moment.bytes);
-        json.Member("exact", point.moment.exact);
-        WriteCategories(json.Key("categories"), point.bytes);
-      });
-    }
+  WriteLives(json, report, device.at_peak, rows);
+  if (device.refusals > 0)
+    json.Key("out_of_memory").Object([&] { WriteRefusal(json, report, device, rows); });
+  json.Key("timeline").Objects(device.timeline, [&](const TimelinePoint& point) {
+    json.Member("time_ns", point.moment.time - start);
+    json.Member("bytes", point.moment.bytes);
+    if (has_pool) json.Member("reserved_bytes", point.moment.reserved_bytes);
+    json.Member("exact", point.moment.exact);
+    WriteCategories(json.Key("categories"), point.bytes);
   });
 }
 
-void WriteFinding(JsonWriter& json, const Finding& finding) {
-  json.Member("kind", finding.kind);
-  json.Member("pid", finding.pid);
-  json.Member("bytes_per_second", static_cast<int64_t>(std::llround(finding.bytes_per_second)));
-  json.Member("location", finding.location);
-  json.Member("summary", finding.summary);
-  json.Key("evidence").Array([&] {
-    for (const std::string& evidence : finding.evidence) json.Value(evidence);
-  });
-  json.Member("advice", finding.advice);
+void WritePinned(JsonWriter& json, const PinnedMemory& pinned, size_t rows) {
+  json.Member("pid", pinned.pid);
+  json.Member("bytes", pinned.bytes);
+  json.Member("peak_bytes", pinned.peak_bytes);
+  json.Key("by_line").Objects(
+      pinned.lines,
+      [&](const PinnedLine& line) {
+        json.Member("location", line.location);
+        json.Member("bytes", line.bytes);
+        json.Member("blocks", line.blocks);
+      },
+      rows);
 }
 
 }  // namespace
@@ -83,10 +99,9 @@ std::string FormatMemoryJson(const MemoryReport& report, size_t rows) {
       for (const ProcessHistory& history : report.hosts)
         json.Object([&] { WriteHostHistory(json, report, history, rows); });
     });
-    json.Key("findings").Array([&] {
-      for (const Finding& finding : report.findings)
-        json.Object([&] { WriteFinding(json, finding); });
-    });
+    json.Key("pinned").Objects(
+        report.pinned, [&](const PinnedMemory& pinned) { WritePinned(json, pinned, rows); });
+    WriteFindings(json, report.findings, FindingSubject::kMemory);
     json.Key("warnings").Array([&] {
       for (const std::string& warning : report.coverage.warnings) json.Value(warning);
     });

@@ -1,5 +1,7 @@
 #include "output/memory_snapshot.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <deque>
 #include <map>
@@ -21,11 +23,12 @@ struct Trace {
 class Collector final : public TensorObserver {
  public:
   void OnMoment(const ProcessStart& process, const Moment& moment) override {
-    traces.try_emplace(process.process, Trace{process.pid}).first->second.last = moment.tick;
+    traces.try_emplace({process.process, moment.device}, Trace{process.pid}).first->second.last =
+        moment.tick;
   }
 
   void OnLife(const ProcessStart& process, const TensorLife& life) override {
-    const auto found = traces.find(process.process);
+    const auto found = traces.find({process.process, life.device});
     if (found == traces.end() || life.born > found->second.last) return;
     Trace& trace = found->second;
     trace.lives.push_back(life);
@@ -36,7 +39,7 @@ class Collector final : public TensorObserver {
     }
   }
 
-  std::map<ProcessId, Trace> traces;
+  std::map<MemoryKey, Trace> traces;
   bool is_cut = false;
 };
 
@@ -45,7 +48,7 @@ class SnapshotWriter {
   SnapshotWriter(PickleWriter& pickle, OpenOps& ops, const CaptureInfo& info)
       : pickle_(pickle), ops_(ops), info_(info) {}
 
-  // The CPU has no segments, so each storage is given one of its own.
+  // The CPU has no segments and a GPU's are not recorded, so each storage is given one of its own.
   void WriteSegment(uint64_t device, const TensorLife& life) {
     pickle_.Dict([&] {
       pickle_.Member("device", device);
@@ -156,8 +159,9 @@ absl::StatusOr<SnapshotExport> WriteMemorySnapshot(const Survey& survey, Capture
   TT_RETURN_IF_ERROR(source(replay));
   std::erase_if(collector.traces, [](const auto& entry) { return entry.second.lives.empty(); });
   SnapshotExport result{.is_cut = collector.is_cut};
-  for (const auto& [id, trace] : collector.traces) result.pids.push_back(trace.pid);
-  if (result.pids.empty()) return result;
+  for (const auto& [key, trace] : collector.traces)
+    result.devices.push_back(fmt::format("{} of PID {}", NameOf(key.second), trace.pid));
+  if (result.devices.empty()) return result;
   PickleWriter::Write(out, [&](PickleWriter& pickle) {
     SnapshotWriter writer(pickle, replay.ops(), survey.coverage.info);
     pickle.Dict([&] {

@@ -12,7 +12,7 @@ namespace torchtrace {
 inline constexpr size_t kMaxSnapshotLives = 100'000;
 
 struct SnapshotExport {
-  std::vector<uint32_t> pids;  // Each is a device of the snapshot. With none, nothing is written.
+  std::vector<std::string> devices;  // In words. With none, nothing is written.
   bool is_cut = false;
 };
 

@@ -6,6 +6,7 @@
 
 #include "analysis/growth.h"
 #include "base/text.h"
+#include "output/finding_output.h"
 #include "output/host_output.h"
 #include "output/report_table.h"
 #include "output/report_view.h"
@@ -15,7 +16,7 @@
 namespace torchtrace {
 namespace {
 
-std::string FormatFindings(const MemoryReport& report, size_t width) {
+std::string FormatFindingsOrNone(const MemoryReport& report, size_t width) {
   const std::vector<Finding>& findings = report.findings;
   const bool has_trend = std::any_of(report.hosts.begin(), report.hosts.end(), [](auto& history) {
     return history.samples.size() >= kFewestLevels;
@@ -26,15 +27,7 @@ std::string FormatFindings(const MemoryReport& report, size_t width) {
                             "Record for 15 s or more.",
                 width);
   }
-  std::string text;
-  const auto add = [&](const std::string& line) { text += Wrap(ToPrintable(line), width, "    "); };
-  for (const Finding& finding : findings) {
-    add(fmt::format("Finding ({}, PID {}): {}.", finding.kind, finding.pid, finding.summary));
-    if (!finding.location.empty()) add("Line: " + finding.location);
-    for (const std::string& evidence : finding.evidence) add("Evidence: " + evidence);
-    add("Try: " + finding.advice);
-  }
-  return text;
+  return FormatFindings(findings, width);
 }
 
 std::string FormatTimeline(const DeviceMemory& device, Nanos start, size_t width) {
@@ -88,11 +81,14 @@ std::string FormatLevel(const Moment& moment) {
 
 std::string FormatHeading(const DeviceMemory& device, Nanos start) {
   const Moment& peak = device.peak().moment;
-  return fmt::format("Tensors of PID {} on {}: peak {}{} at {}; {} at the start, {} at the end",
+  return fmt::format("Tensors of PID {} on {}: peak {}{} at {}; {} at the start, {} at the end{}",
                      device.process.pid, NameOf(device.device),
                      device.peak_is_lower_bound ? "at least " : "", FormatBytes(peak.bytes),
                      FormatDuration(peak.time - start), FormatLevel(device.timeline.front().moment),
-                     FormatLevel(device.timeline.back().moment));
+                     FormatLevel(device.timeline.back().moment),
+                     device.most_reserved > 0
+                         ? fmt::format("; up to {} reserved", FormatBytes(device.most_reserved))
+                         : "");
 }
 
 std::string FormatPeak(const MemoryReport& report, const DeviceMemory& device, size_t rows,
@@ -100,31 +96,53 @@ std::string FormatPeak(const MemoryReport& report, const DeviceMemory& device, s
   const uint64_t total = device.peak().moment.bytes;
   if (total == 0) return "";
   return "At the peak:\n" + FormatCategoryTable(device.peak().bytes, width) +
-         FormatShares("Module", "(in no module)", report.PeakByModule(device), total, rows, width) +
-         FormatShares("Made at", "(not seen being made)", report.PeakByLine(device), total, rows,
+         FormatShares("Module", "(in no module)", report.ByModule(device.at_peak), total, rows,
                       width) +
-         FormatStorageTable(LargestAtPeak(report, device, rows), width);
+         FormatShares("Made at", "(not seen being made)", report.ByLine(device.at_peak), total,
+                      rows, width) +
+         FormatStorageTable(RowsOf(report, device.at_peak, rows), width);
+}
+
+std::string FormatPinned(const PinnedMemory& pinned, size_t rows, size_t width) {
+  std::vector<Share> lines;
+  lines.reserve(pinned.lines.size());
+  for (const PinnedLine& line : pinned.lines)
+    lines.push_back({line.location, line.bytes, line.blocks});
+  return "\n" +
+         Wrap(fmt::format(
+                  "Host memory that PID {} pinned while it was traced: peak {}, {} at the end",
+                  pinned.pid, FormatBytes(pinned.peak_bytes), FormatBytes(pinned.bytes)),
+              width) +
+         (lines.empty() ? ""
+                        : FormatShares("Pinned at", "(no line)", lines, pinned.bytes, rows, width));
 }
 
 }  // namespace
 
 std::string FormatMemoryText(const MemoryReport& report, size_t rows, size_t width) {
-  std::string text = Wrap(FormatTitle(report.coverage), width) + FormatFindings(report, width);
-  // A job's workers and ranks are many and alike, so the first stands for them.
+  std::string text =
+      Wrap(FormatTitle(report.coverage), width) + FormatFindingsOrNone(report, width);
+  // A job's workers and ranks are many and alike, so the first on each type of device stands for
+  // them.
+  std::set<uint8_t> shown_types;
   for (const DeviceMemory& device : report.devices) {
     if (device.peak().moment.bytes == 0 && &device != &report.devices.front()) continue;
-    const bool in_full = rows == kUnlimited || &device == &report.devices.front();
+    const bool in_full = shown_types.insert(device.device.type).second || rows == kUnlimited;
     text += (in_full ? "\n" : "") + Wrap(FormatHeading(device, report.start()), width);
     if (in_full)
       text +=
           FormatTimeline(device, report.start(), width) + FormatPeak(report, device, rows, width);
+    if (device.refusals > 0)
+      text += "When it ran out of memory:\n" +
+              FormatStorageTable(RowsOf(report, device.at_refusal, rows), width);
   }
+  for (const PinnedMemory& pinned : report.pinned) text += FormatPinned(pinned, rows, width);
   for (const ProcessHistory& history : report.hosts) {
     const bool in_full = rows == kUnlimited || &history == &report.hosts.front();
     text += (in_full ? "\n" : "") + FormatHostHeading(history, width);
     if (in_full) text += FormatHostHistory(report, history, rows, width);
   }
-  if (rows != kUnlimited && std::max(report.devices.size(), report.hosts.size()) > 1)
+  if (rows != kUnlimited && (report.devices.size() > shown_types.size() || report.hosts.size() > 1))
     text += Wrap("--rows 0 shows every process in full.", width);
   if (report.devices.empty()) text += Wrap("The capture has no record of tensor memory.", width);
   if (std::any_of(report.devices.begin(), report.devices.end(),

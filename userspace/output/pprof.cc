@@ -153,8 +153,8 @@ void WritePprof(const CallTree& tree, Metric metric, const Coverage& coverage, B
   // pprof shows the last type unless it is asked for another.
   const bool has_counts = !IsOfHost(metric);
   if (has_counts) profile.AddSampleType(IsOfMemory(metric) ? "inuse_objects" : "calls", "count");
-  if (metric == Metric::kCpu) {
-    profile.AddSampleType("cpu", "nanoseconds");
+  if (IsTime(metric)) {
+    profile.AddSampleType(metric == Metric::kGpu ? "gpu" : "cpu", "nanoseconds");
   } else {
     const bool is_in_use = IsOfMemory(metric) && metric != Metric::kHeapAllocated;
     profile.AddSampleType(is_in_use ? "inuse_space" : "alloc_space", "bytes");

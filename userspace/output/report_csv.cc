@@ -55,7 +55,7 @@ void AddGroup(Cells& cells, const OpRow& row, const Grouping& grouping) {
   }
 }
 
-Cells CellsOf(const OpRow& row, const Grouping& grouping) {
+Cells CellsOf(const OpRow& row, const Grouping& grouping, bool with_gpu) {
   Cells cells;
   cells.Text("name", row.name);
   cells.Number("count", row.count);
@@ -70,15 +70,24 @@ Cells CellsOf(const OpRow& row, const Grouping& grouping) {
   cells.Number("flops_per_second", fmt::format("{:.0f}", row.FlopsPerSecond()));
   cells.Text("location", row.top_line ? row.top_line->Location() : "");
   AddGroup(cells, row, grouping);
+  if (!with_gpu) return cells;
+  cells.Number("self_gpu_ns", row.self.gpu.time);
+  cells.Number("gpu_ns", row.total.gpu.time);
+  cells.Number("gpu_allocated_bytes", row.total.gpu.allocated_bytes);
+  cells.Number("self_gpu_allocated_bytes", row.self.gpu.allocated_bytes);
+  cells.Number("gpu_freed_bytes", row.total.gpu.freed_bytes);
+  cells.Number("launches", row.total.gpu.launches);
+  cells.Number("gpu_wait_ns", row.total.gpu.wait);
   return cells;
 }
 
 }  // namespace
 
 void WriteReportCsv(const Report& report, const ReportView& view, ByteStream& out) {
-  out.Write(fmt::format("{}\n", fmt::join(CellsOf({}, report.grouping).headings, ",")));
+  const bool with_gpu = report.GpuTotal() != GpuUsage{};
+  out.Write(fmt::format("{}\n", fmt::join(CellsOf({}, report.grouping, with_gpu).headings, ",")));
   for (const OpRow& row : view.Select(report.ops))
-    out.Write(fmt::format("{}\n", fmt::join(CellsOf(row, report.grouping).values, ",")));
+    out.Write(fmt::format("{}\n", fmt::join(CellsOf(row, report.grouping, with_gpu).values, ",")));
 }
 
 }  // namespace torchtrace

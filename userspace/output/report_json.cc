@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "output/finding_output.h"
+#include "output/gpu_output.h"
 #include "output/json_writer.h"
 
 namespace torchtrace {
@@ -35,13 +37,17 @@ void WriteRow(JsonWriter& json, const OpRow& row, const Grouping& grouping) {
     json.Member("count", row.count);
     json.Member("self_cpu_ns", row.self.time);
     json.Member("cpu_ns", row.total.time);
-    // No source records GPU time. Readers of schema 1 count on the fields all the same.
-    json.Member("self_gpu_ns", 0);
-    json.Member("gpu_ns", 0);
+    json.Member("self_gpu_ns", row.self.gpu.time);
+    json.Member("gpu_ns", row.total.gpu.time);
     json.Member("allocated_bytes", row.total.allocated_bytes);
     json.Member("self_allocated_bytes", row.self.allocated_bytes);
     json.Member("freed_bytes", row.total.freed_bytes);
     json.Member("self_freed_bytes", row.self.freed_bytes);
+    json.Member("gpu_allocated_bytes", row.total.gpu.allocated_bytes);
+    json.Member("self_gpu_allocated_bytes", row.self.gpu.allocated_bytes);
+    json.Member("gpu_freed_bytes", row.total.gpu.freed_bytes);
+    json.Member("launches", row.total.gpu.launches);
+    json.Member("gpu_wait_ns", row.total.gpu.wait);
     json.Member("exceptions", row.exceptions);
     json.Member("flops", row.total.flops);
     json.Member("flops_per_second", row.FlopsPerSecond());
@@ -116,7 +122,10 @@ std::string FormatReportJson(const Report& report, const ReportView& view) {
       json.Member("cpu_ns", report.outside_ops.time);
       json.Member("allocated_bytes", report.outside_ops.allocated_bytes);
       json.Member("freed_bytes", report.outside_ops.freed_bytes);
+      json.Member("gpu_allocated_bytes", report.outside_ops.gpu.allocated_bytes);
+      json.Member("gpu_freed_bytes", report.outside_ops.gpu.freed_bytes);
     });
+    WriteGpu(json, report, view.rows);
     json.Member("unsized_frees", coverage.unsized_frees);
     json.Key("processes").Array([&] {
       for (const ProcessSummary& process : coverage.processes) WriteProcess(json, process);
@@ -124,7 +133,7 @@ std::string FormatReportJson(const Report& report, const ReportView& view) {
     json.Key("warnings").Array([&] {
       for (const std::string& warning : coverage.warnings) json.Value(warning);
     });
-    json.Key("findings").Array([] {});
+    WriteFindings(json, report.findings, FindingSubject::kTime);
   });
   return json.Take() + '\n';
 }

@@ -8,6 +8,8 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "output/finding_output.h"
+#include "output/gpu_output.h"
 #include "output/row_grid.h"
 
 namespace torchtrace {
@@ -57,11 +59,18 @@ std::string Steps(const Report& report) {
                      steps.slowest.number);
 }
 
+bool LacksFiguresFor(Measure measure, const GpuUsage& gpu) {
+  return measure >= Measure::kGpuAllocated ? gpu == GpuUsage{}
+                                           : measure >= Measure::kSelfGpuTime && gpu.time == 0;
+}
+
 Lines Totals(const Report& report) {
   const Coverage& coverage = report.coverage;
   const OpRow sum = Sum(report.ops);
   Lines lines;
   lines.push_back("Self CPU time total: " + FormatDuration(sum.self.time));
+  if (sum.self.gpu.time > 0)
+    lines.push_back("Self CUDA time total: " + FormatDuration(sum.self.gpu.time));
   if (const std::string steps = Steps(report); !steps.empty()) lines.push_back(steps);
   if (report.label.empty()) lines.push_back(OutsideOps(report));
   if (!report.partial_ops.empty()) lines.push_back(PartialCalls(report.partial_ops));
@@ -113,8 +122,7 @@ std::string FormatReportTable(const Report& report, const ReportView& view, size
         "outside PyTorch, or in one op that outlasted the recording.");
   } else {
     const std::vector<OpRow> rows = view.Select(report.ops);
-    const Grid grid =
-        LayOutRows(rows, report.grouping, view.sort_by, Sum(report.ops).self.time, width);
+    const Grid grid = LayOutRows(rows, report.grouping, view.sort_by, Sum(report.ops).self, width);
     text += grid.text;
     if (rows.size() < report.ops.size()) {
       notes.push_back(FormatCountOf(report.ops.size() - rows.size(), "more row") +
@@ -124,14 +132,16 @@ std::string FormatReportTable(const Report& report, const ReportView& view, size
       notes.push_back(fmt::format("Too narrow for: {} (widen the terminal, or pipe to less -S)",
                                   fmt::join(grid.dropped_headings, ", ")));
     }
-    if (view.sort_by == Measure::kGpu) {
-      notes.emplace_back("The capture has no GPU figures, so the rows are in order of Self CPU.");
+    if (LacksFiguresFor(view.sort_by, report.GpuTotal())) {
+      notes.emplace_back(
+          "The capture has no GPU figures for that key, so the rows are in order of Self CPU.");
     }
   }
   for (const Lines& lines : {notes, Totals(report)}) {
     for (const std::string& line : lines) text += Wrap(line, width);
   }
-  return text;
+  text += FormatGpuText(report, view.rows, width);
+  return report.findings.empty() ? text : text + '\n' + FormatFindings(report.findings, width);
 }
 
 }  // namespace torchtrace

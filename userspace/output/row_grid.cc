@@ -56,7 +56,7 @@ std::string DistinctDtypes(const OpRow& row) {
 }
 
 std::string GigaflopsPerSecond(const OpRow& row) {
-  return row.total.flops > 0 ? fmt::format("{:.2f}", row.FlopsPerSecond() / 1e9) : "";
+  return row.FlopsPerSecond() > 0 ? fmt::format("{:.2f}", row.FlopsPerSecond() / 1e9) : "";
 }
 
 // A whole stack is mostly PyTorch's own plumbing, so of that only the user's frames are shown.
@@ -70,8 +70,35 @@ std::vector<std::string> StackLines(const OpRow& row, size_t depth) {
   return lines;
 }
 
-void AddMeasures(Columns& columns, Measure sorted_by, Nanos self_total) {
-  columns.Figures("Self CPU %", {}, 60,
+void AddGpuTimes(Columns& columns, Nanos self_total) {
+  columns.Figures("Self CUDA", Measure::kSelfGpuTime, 92,
+                  [](auto& row) { return FormatDuration(row.self.gpu.time); });
+  columns.Figures("Self CUDA %", {}, 62,
+                  [&](auto& row) { return FormatShare(row.self.gpu.time, self_total); });
+  columns.Figures("CUDA total", Measure::kTotalGpuTime, 52,
+                  [](auto& row) { return FormatDuration(row.total.gpu.time); });
+  columns.Figures("CUDA time avg", Measure::kAverageGpuTime, 32,
+                  [](auto& row) { return FormatDuration(row.AverageGpuTime()); });
+}
+
+// With no kernel times, launches and waits are the most that shows of the GPU's work.
+void AddGpuMeasures(Columns& columns, bool has_times) {
+  columns.Figures("CUDA Mem", Measure::kGpuAllocated, 72,
+                  [](auto& row) { return FormatBytes(row.total.gpu.allocated_bytes); });
+  columns.Figures("Self CUDA Mem", Measure::kSelfGpuAllocated, 22,
+                  [](auto& row) { return FormatBytes(row.self.gpu.allocated_bytes); });
+  columns.Figures("CUDA Freed", Measure::kGpuFreed, 12,
+                  [](auto& row) { return FormatBytes(row.total.gpu.freed_bytes); });
+  columns.Figures("Launches", Measure::kLaunches, has_times ? 14 : 74,
+                  [](auto& row) { return std::to_string(row.total.gpu.launches); });
+  columns.Figures("GPU Wait", Measure::kGpuWait, has_times ? 16 : 76,
+                  [](auto& row) { return FormatDuration(row.total.gpu.wait); });
+}
+
+void AddMeasures(Columns& columns, Measure sorted_by, const Usage& sum) {
+  const Nanos self_total = sum.time;
+  const bool uses_gpu = sum.gpu != GpuUsage{};
+  columns.Figures("Self CPU %", {}, uses_gpu ? 42 : 60,
                   [&](auto& row) { return FormatShare(row.self.time, self_total); });
   columns.Figures("Self CPU", Measure::kSelfTime, 90,
                   [](auto& row) { return FormatDuration(row.self.time); });
@@ -81,16 +108,18 @@ void AddMeasures(Columns& columns, Measure sorted_by, Nanos self_total) {
                   [](auto& row) { return FormatDuration(row.total.time); });
   columns.Figures("CPU time avg", Measure::kAverageTime, 30,
                   [](auto& row) { return FormatDuration(row.AverageTime()); });
-  columns.Figures("CPU Mem", Measure::kAllocated, 70,
+  if (sum.gpu.time > 0) AddGpuTimes(columns, sum.gpu.time);
+  columns.Figures("CPU Mem", Measure::kAllocated, uses_gpu ? 8 : 70,
                   [](auto& row) { return FormatBytes(row.total.allocated_bytes); });
-  columns.Figures("Self CPU Mem", Measure::kSelfAllocated, 20,
+  columns.Figures("Self CPU Mem", Measure::kSelfAllocated, uses_gpu ? 4 : 20,
                   [](auto& row) { return FormatBytes(row.self.allocated_bytes); });
-  columns.Figures("CPU Freed", Measure::kFreed, 40,
+  columns.Figures("CPU Freed", Measure::kFreed, uses_gpu ? 6 : 40,
                   [](auto& row) { return FormatBytes(row.total.freed_bytes); });
   if (sorted_by == Measure::kSelfFreed) {
     columns.Figures("Self CPU Freed", sorted_by, 0,
                     [](auto& row) { return FormatBytes(row.self.freed_bytes); });
   }
+  if (uses_gpu) AddGpuMeasures(columns, sum.gpu.time > 0);
   columns.Figures("# of Calls", Measure::kCount, 80,
                   [](auto& row) { return std::to_string(row.count); });
 }
@@ -98,7 +127,7 @@ void AddMeasures(Columns& columns, Measure sorted_by, Nanos self_total) {
 }  // namespace
 
 Grid LayOutRows(const std::vector<OpRow>& rows, const Grouping& grouping, Measure sorted_by,
-                Nanos self_total, size_t width) {
+                const Usage& self_total, size_t width) {
   constexpr int kGrouped = 95;
   Columns columns(rows, sorted_by);
   columns.Text("Name", kEssential, [](auto& row) { return row.name; });

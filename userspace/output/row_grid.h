@@ -11,6 +11,6 @@ namespace torchtrace {
 
 // Percentages are of `self_total`.
 Grid LayOutRows(const std::vector<OpRow>& rows, const Grouping& grouping, Measure sorted_by,
-                Nanos self_total, size_t width);
+                const Usage& self_total, size_t width);
 
 }  // namespace torchtrace

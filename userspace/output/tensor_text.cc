@@ -20,15 +20,15 @@ std::string TitleOf(const StorageRow& row) {
 
 }  // namespace
 
-std::vector<StorageRow> LargestAtPeak(const MemoryReport& report, const DeviceMemory& device,
-                                      size_t count) {
+std::vector<StorageRow> RowsOf(const MemoryReport& report, const std::vector<TensorLife>& lives,
+                               size_t count) {
   std::vector<StorageRow> rows;
-  for (const TensorLife& life : device.at_peak) {
+  for (const TensorLife& life : lives) {
     if (rows.size() == count) break;
     TensorFacts facts = life.facts ? *life.facts : TensorFacts{};
     facts.category = life.category;
     facts.module = report.ModuleOf(life);
-    rows.push_back({life.bytes, device.device, life.origin, std::move(facts), report.OpOf(life),
+    rows.push_back({life.bytes, life.device, life.origin, std::move(facts), report.OpOf(life),
                     report.LocationOf(life)});
   }
   return rows;

@@ -24,8 +24,9 @@ struct StorageRow {
   std::string location;
 };
 
-std::vector<StorageRow> LargestAtPeak(const MemoryReport& report, const DeviceMemory& device,
-                                      size_t count);
+// For the first `count`.
+std::vector<StorageRow> RowsOf(const MemoryReport& report, const std::vector<TensorLife>& lives,
+                               size_t count);
 
 // "optimizer_state" to "optimizer state".
 std::string Words(std::string_view name);

@@ -81,20 +81,32 @@ class Pass {
     ChromeTrace trace;
   };
 
-  absl::Status Add(TimelineCall entry) {
-    const TraceKey key = KeyOf(survey_, entry.slice);
+  void Add(TimelineCall entry) {
+    if (entry.forward && KeyOf(survey_, *entry.forward) != KeyOf(survey_, entry.slice))
+      entry.forward.reset();
+    if (ChromeTrace* trace = TraceOf(entry.slice)) trace->Add(entry);
+  }
+
+  // Work goes with its launch.
+  void Add(const TimelineWork& entry) {
+    const Nanos time = entry.launch != nullptr ? entry.launch->time : entry.work.start;
+    if (ChromeTrace* trace = TraceOf({0, {entry.work.process, 0}, time, time})) trace->Add(entry);
+  }
+
+  // Null if it is for another pass, or after an error.
+  ChromeTrace* TraceOf(const Slice& slice) {
+    const TraceKey key = KeyOf(survey_, slice);
     const auto planned = plan_.find(key);
-    if (planned == plan_.end() || planned->second.pass != number_) return absl::OkStatus();
+    if (!status_.ok() || planned == plan_.end() || planned->second.pass != number_) return nullptr;
     if (!traces_.contains(key)) {
-      const uint32_t pid = PidOf(key.first, entry.slice.thread.process);
-      TT_ASSIGN_OR_RETURN(std::unique_ptr<PendingFile> file,
-                          make_file_(FileName(survey_.coverage.info, pid, planned->second.begin)));
-      ChromeTrace trace(survey_, timeline_, planned->second.part, file->stream());
-      traces_.emplace(key, OpenTrace{std::move(file), std::move(trace)});
+      const uint32_t pid = PidOf(key.first, slice.thread.process);
+      auto file = make_file_(FileName(survey_.coverage.info, pid, planned->second.begin));
+      status_ = file.status();
+      if (!file.ok()) return nullptr;
+      ChromeTrace trace(survey_, timeline_, planned->second.part, (*file)->stream());
+      traces_.emplace(key, OpenTrace{*std::move(file), std::move(trace)});
     }
-    if (entry.forward && KeyOf(survey_, *entry.forward) != key) entry.forward.reset();
-    traces_.at(key).trace.Add(entry);
-    return absl::OkStatus();
+    return &traces_.at(key).trace;
   }
 
   // A job with no steps has no worker, and a helper may run before its worker has started.
@@ -107,9 +119,8 @@ class Pass {
   size_t number_;
   TraceFileMaker make_file_;
   absl::Status status_;
-  Timeline timeline_{survey_.scope, [this](const TimelineCall& entry) {
-                       if (status_.ok()) status_ = Add(entry);
-                     }};
+  Timeline timeline_{survey_.scope, [this](const TimelineCall& entry) { Add(entry); },
+                     [this](const TimelineWork& entry) { Add(entry); }};
   std::map<TraceKey, OpenTrace> traces_;
 };
 

@@ -6,6 +6,7 @@
 
 #include "binary/symbol_index.h"
 #include "bpf/events.h"
+#include "cupti_shim/wire.h"
 #include "target/op_names.h"
 
 namespace torchtrace {
@@ -92,6 +93,26 @@ OpKind KindOf(const CallPlan& plan) {
   }
 }
 
+OpKind KindOfGpuCall(std::string_view name) {
+  switch (wire::KindOfCall(name)) {
+    case wire::CallKind::kLaunch:
+      return name.find("Graph") != std::string_view::npos ? OpKind::kGpuGraphLaunch
+                                                          : OpKind::kGpuLaunch;
+    case wire::CallKind::kTransfer:
+      return OpKind::kGpuTransfer;
+    case wire::CallKind::kWait:
+      return OpKind::kGpuWait;
+    default:
+      return OpKind::kGpuAllocation;
+  }
+}
+
+// "__cudaLaunchKernel_ptsz" to "cudaLaunchKernel".
+std::string PlainGpuCallName(std::string_view name) {
+  if (name.starts_with("__")) name.remove_prefix(2);
+  return std::string(name.substr(0, name.find('_')));
+}
+
 }  // namespace
 
 DecodedCall CallDecoder::Decode(uint64_t call, std::string_view items, DecoderMemory& process) {
@@ -99,6 +120,10 @@ DecodedCall CallDecoder::Decode(uint64_t call, std::string_view items, DecoderMe
   const ProbedCall& probed = calls_[call];
   const bool has_node = (probed.plan.kind == kCallEvaluate || probed.plan.kind == kCallNode) &&
                         items.size() >= 4 * kWordBytes;
+  // A marked call's first item is new each time.
+  const std::string_view launch =
+      items.substr(0, probed.plan.kind == kCallGpuMarker ? 3 * kWordBytes : 0);
+  items.remove_prefix(launch.size());
   key_.assign(items);
   if (has_node) {  // Its address and fingerprint are new each time, and its vtable is the
                    // process's.
@@ -117,6 +142,10 @@ DecodedCall CallDecoder::Decode(uint64_t call, std::string_view items, DecoderMe
     found = cache_.emplace(key_, DecodeAfresh(probed, items, process)).first;
   }
   DecodedCall decoded = found->second;
+  if (!launch.empty()) {
+    decoded.correlation = ValueAt<uint32_t>(launch, kWordBytes);
+    decoded.may_run_nothing = (ValueAt(launch, 2 * kWordBytes) & wire::kDuringGraphCapture) != 0;
+  }
   if (has_node) {
     decoded.node = ValueAt(items, kWordBytes);
     decoded.fingerprint = ValueAt(items, 3 * kWordBytes);
@@ -133,6 +162,10 @@ DecodedCall CallDecoder::DecodeAfresh(const ProbedCall& call, std::string_view b
     // Anything else means that the handle was not where it was looked for.
     if (items.text && items.text->find("::") == std::string::npos) items = {};
     decoded.hidden = IsHiddenOp(items.text.value_or(""));
+  }
+  if (call.plan.kind == kCallGpu || call.plan.kind >= kCallGpuMarker) {
+    items.text = PlainGpuCallName(items.text ? *items.text : names_.TextOf(call.name));
+    decoded.kind = KindOfGpuCall(*items.text);
   }
   if (!items.text && items.vtable != 0) items.text = NameOfNode(process.memory, items.vtable);
   if (items.text && decoded.kind == OpKind::kBackward)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,9 @@ struct DecodedCall {
   // Of a backward node.
   uint64_t node = 0;
   uint64_t fingerprint = 0;
+  // Of a call that the shim marked.
+  std::optional<uint32_t> correlation;
+  bool may_run_nothing = false;
 };
 
 // What the decoder has learnt of one process.

@@ -7,6 +7,7 @@
 
 #include "record/plan_cache.h"
 #include "record/self_test.h"
+#include "record/shim_file.h"
 #include "target/process.h"
 
 namespace torchtrace {
@@ -75,6 +76,7 @@ bool Diagnosis::ok() const {
 Diagnosis Diagnose(std::optional<pid_t> job) {
   Diagnosis diagnosis{.checks = CheckHost()};
   if (diagnosis.ok()) diagnosis.checks.push_back({"probes", TryProbes()});
+  diagnosis.checks.push_back({"CUPTI shim", FindShimFile().value_or("not installed, so there will be no kernel times")});
   if (const absl::Status status = job ? DiagnoseJob(*job, diagnosis) : absl::OkStatus();
       !status.ok()) {
     diagnosis.checks.push_back({"process", status});

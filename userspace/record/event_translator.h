@@ -12,8 +12,8 @@ namespace torchtrace {
 
 class EventTranslator {
  public:
-  EventTranslator(RecordSink& sink, Interner& names, const CallTable& calls)
-      : context_{sink, names, calls} {}
+  EventTranslator(RecordSink& sink, Interner& names, const CallTable& calls, Notices& notices)
+      : context_{sink, names, calls, notices} {}
 
   // Call it before the process has any probe, and again when it has gained code.
   void Describe(ProcessId process, const TargetInfo& target);

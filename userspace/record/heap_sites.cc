@@ -48,10 +48,10 @@ std::optional<HeapFunction> Classify(const Symbol& symbol) {
   return {};
 }
 
-HeapSites SitesFor(const ElfFile& file, Disassembler& disassembler,
-                   const std::map<uint64_t, HeapFunction>& functions, bool with_uretprobes) {
+Sites SitesFor(const ElfFile& file, Disassembler& disassembler,
+               const std::map<uint64_t, HeapFunction>& functions, bool with_uretprobes) {
   const auto code = [&](uint64_t address) { return file.BytesAt(address); };
-  HeapSites sites;
+  Sites sites;
   const auto add = [&](Probe probe, uint64_t address, uint32_t payload) {
     if (const auto offset = file.FileOffsetOf(address)) sites[probe].push_back({*offset, payload});
   };

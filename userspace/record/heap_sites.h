@@ -12,12 +12,10 @@
 
 namespace torchtrace {
 
-using HeapSites = std::map<Probe, std::vector<Site>>;
-
 // A uretprobe is the cheaper way to see a result, and is not always safe.
 struct HeapPlan {
-  HeapSites with_uretprobes;
-  HeapSites without_uretprobes;
+  Sites with_uretprobes;
+  Sites without_uretprobes;
 
   bool empty() const { return with_uretprobes.empty(); }
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "record/kernel_clock.h"
 #include "target/load_holder.h"
 
@@ -16,6 +17,7 @@ constexpr Nanos kSettlingTime = 30 * kMillisecond;
 // One call of Update scans for about this long at most, so that a storm of forks cannot keep the
 // recorder from its signals and its deadline.
 constexpr Nanos kScanningTime = 50 * kMillisecond;
+constexpr Nanos kTimeForLastKernels = 1500 * kMillisecond;
 
 }  // namespace
 
@@ -114,6 +116,9 @@ void Job::Update() {
     if (KernelNow() - started > kScanningTime) break;
   }
   if (started - last_audit_ >= kSecond) Audit(started);
+  for (auto& [pid, member] : members_) {
+    if (GpuProbes* gpu = member.image->gpu()) gpu->Tend(member.process);
+  }
   context_.inspector.Update();
 }
 
@@ -260,8 +265,28 @@ void Job::Publish(const Member& member) const {
 
 void Job::End(Nanos time) {
   context_.pump.StopAt(time);
+  for (auto& [pid, member] : members_) {
+    if (GpuProbes* gpu = member.image->gpu()) gpu->Stop();
+  }
   context_.inspector.Conclude(time);
+  AwaitLastKernels(time + kTimeForLastKernels);
   while (!members_.empty()) Drop(members_.begin()->first, time);
+}
+
+void Job::AwaitLastKernels(Nanos deadline) {
+  while (AnyGpu(&GpuProbes::is_collecting) && KernelNow() < deadline) {
+    absl::SleepFor(absl::Milliseconds(5));
+    context_.pump.DrainThrough(KernelNow());
+  }
+}
+
+bool Job::AwaitsShim() const { return AnyGpu(&GpuProbes::is_starting); }
+
+bool Job::AnyGpu(bool (GpuProbes::*holds)() const) const {
+  return std::any_of(members_.begin(), members_.end(), [&](const auto& entry) {
+    const GpuProbes* gpu = entry.second.image->gpu();
+    return gpu != nullptr && (gpu->*holds)() && !entry.second.process.HasExited();
+  });
 }
 
 std::unique_ptr<ProbedImage> Job::NewImage() {

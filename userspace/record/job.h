@@ -39,6 +39,8 @@ class Job {
   // Ends every process's records, and starts to remove the probes.
   void End(Nanos time);
 
+  // Whether kernels would be missed if the recording were said to be live now.
+  bool AwaitsShim() const;
   // The roots have exited, and so has every descendant with PyTorch.
   bool IsOver() const;
   // Whether a process could yet come to run PyTorch.
@@ -66,6 +68,8 @@ class Job {
 
   absl::StatusOr<Member*> Add(pid_t pid);
   absl::Status FollowDescendants();
+  void AwaitLastKernels(Nanos deadline);
+  bool AnyGpu(bool (GpuProbes::*holds)() const) const;
   void Drop(pid_t pid, Nanos time);
   void WarnOfIdleRoots();
   void TakeLifecycleEvents();

@@ -7,4 +7,7 @@ namespace torchtrace {
 // The clock that stamps the probes' events: CLOCK_MONOTONIC with no time namespace's offset.
 Nanos KernelNow();
 
+// CLOCK_REALTIME less that clock.
+Nanos RealtimeOffset();
+
 }  // namespace torchtrace

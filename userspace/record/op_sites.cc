@@ -67,8 +67,10 @@ absl::StatusOr<FunctionSites> FindFunctionSites(Disassembler& disassembler, cons
   TT_ASSIGN_OR_RETURN(sites.entry, FindEntrySite(disassembler, code, function.address));
   TT_ASSIGN_OR_RETURN(const FlowGraph graph,
                       BuildFlowGraph(disassembler, code, {function.address, function.size}));
-  TT_ASSIGN_OR_RETURN(sites.exits,
-                      exits == ExitsAt::kReturns ? FindReturnSites(graph) : FindExitSites(graph));
+  const auto find_exits = exits == ExitsAt::kReturns         ? FindReturnSites
+                          : exits == ExitsAt::kAfterAllCalls ? FindSitesAfterAllCalls
+                                                             : FindExitSites;
+  TT_ASSIGN_OR_RETURN(sites.exits, find_exits(graph));
   return sites;
 }
 

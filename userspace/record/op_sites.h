@@ -16,7 +16,7 @@ struct FunctionSites {
   std::vector<ProbeSite> exits;
 };
 
-enum class ExitsAt { kEndOfWork, kReturns };
+enum class ExitsAt { kEndOfWork, kAfterAllCalls, kReturns };
 
 absl::StatusOr<FunctionSites> FindFunctionSites(Disassembler& disassembler, const ElfFile& file,
                                                 const Symbol& function,

@@ -11,7 +11,7 @@ namespace torchtrace {
 
 struct OpenCall {
   OpEnter enter;
-  // At entry, where it points at the return address. 0 for a label or a compiled region.
+  // At entry, where it points at the return address. 0 for a label or a Span.
   uint64_t stack_pointer = 0;
   uint64_t key = 0;     // For a function its index among the calls; for a label its object.
   bool hidden = false;  // It gets no records.
@@ -40,6 +40,10 @@ class OpenCalls {
   bool Return(uint64_t key, Nanos time);
   // Ends the innermost label with that key, if there is one. That of a compiled region is 0.
   void EndLabel(uint64_t key, Nanos time);
+  // Nothing runs inside a call of CUDA's, so one that the shim marked can only be the innermost.
+  void EndMarkedGpuCall(Nanos time, Ending ending) {
+    if (!calls_.empty() && calls_.back().enter.correlation) Close(calls_.back(), time, ending);
+  }
 
   // With no records: a Loss has ended them.
   void Forget() { calls_.clear(); }

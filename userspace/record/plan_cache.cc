@@ -25,17 +25,27 @@ absl::StatusOr<NewCode> PlanCache::PlanNewCode(pid_t pid, std::set<FileId>& seen
 
 absl::StatusOr<std::shared_ptr<const ProbePlan>> PlanCache::PlanFor(pid_t pid,
                                                                     const Mapping& mapping) {
-  constexpr size_t kMaxPlans = 8192;
   TT_ASSIGN_OR_RETURN(UniqueFd file, OpenMappedFile(pid, mapping));
+  return PlanFile(std::move(file), mapping.path, IsMainExecutable(pid, mapping));
+}
+
+absl::StatusOr<std::shared_ptr<const ProbePlan>> PlanCache::PlanLibrary(const std::string& path) {
+  TT_ASSIGN_OR_RETURN(UniqueFd file, OpenForReading(path));
+  return PlanFile(std::move(file), path, false);
+}
+
+absl::StatusOr<std::shared_ptr<const ProbePlan>> PlanCache::PlanFile(UniqueFd file,
+                                                                     const std::string& path,
+                                                                     bool is_main_executable) {
+  constexpr size_t kMaxPlans = 8192;
   struct stat info {};
-  if (fstat(file.get(), &info) != 0) return SystemError(errno, "cannot read " + mapping.path);
+  if (fstat(file.get(), &info) != 0) return SystemError(errno, "cannot read " + path);
   const Key key{
       {info.st_dev, info.st_ino}, info.st_size, info.st_mtim.tv_sec, info.st_mtim.tv_nsec};
   if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
 
-  auto plan =
-      PlanProbes(std::move(file), mapping.path, IsMainExecutable(pid, mapping), names_, calls_);
-  TT_RETURN_IF_ERROR(Explain(plan.status(), mapping.path));
+  auto plan = PlanProbes(std::move(file), path, is_main_executable, names_, calls_);
+  TT_RETURN_IF_ERROR(Explain(plan.status(), path));
   if (plans_.size() >= kMaxPlans) {
     std::erase_if(plans_, [](const auto& entry) { return entry.second.use_count() == 1; });
   }

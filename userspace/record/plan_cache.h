@@ -33,12 +33,16 @@ class PlanCache {
 
   // Plans for the code that the process has mapped, but for files in `seen`. Adds them to `seen`.
   absl::StatusOr<NewCode> PlanNewCode(pid_t pid, std::set<FileId>& seen);
+  // For a library that a process may come to load.
+  absl::StatusOr<std::shared_ptr<const ProbePlan>> PlanLibrary(const std::string& path);
 
  private:
   // With the size and the time of change, since a deleted file's inode can be used again.
   using Key = std::tuple<FileId, int64_t, int64_t, int64_t>;
 
   absl::StatusOr<std::shared_ptr<const ProbePlan>> PlanFor(pid_t pid, const Mapping& mapping);
+  absl::StatusOr<std::shared_ptr<const ProbePlan>> PlanFile(UniqueFd file, const std::string& path,
+                                                            bool is_main_executable);
 
   Interner& names_;
   CallTable& calls_;

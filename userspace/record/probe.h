@@ -2,12 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <vector>
 
 namespace torchtrace {
 
 // In the order of attaching: whatever ends a thing goes in before what begins it.
 enum class Probe : uint8_t {
   kLibraryLoad,
+  kShimBatch,
   kCatch,
   kReporterDelete,
   kFreeCpu,
@@ -18,7 +21,7 @@ enum class Probe : uint8_t {
   kArrayMade,
   kNodeMade,
   kLabelEnd,
-  kRegionEnd,
+  kSpanEnd,
   kLabelMade,
   kOpExit,
   kOpEnter,
@@ -32,5 +35,7 @@ struct Site {
   uint64_t file_offset = 0;
   uint32_t payload = 0;  // Comes back in the site's events.
 };
+
+using Sites = std::map<Probe, std::vector<Site>>;
 
 }  // namespace torchtrace

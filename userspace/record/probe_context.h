@@ -1,6 +1,8 @@
 // What all the processes of one recording share.
 #pragma once
 
+#include <string>
+
 #include "capture/interner.h"
 #include "capture/records.h"
 #include "record/event_pump.h"
@@ -12,16 +14,24 @@
 
 namespace torchtrace {
 
+struct ProbeOptions {
+  bool traces_heap = false;
+  // Paths of the CUPTI shim. At most one is given.
+  std::string shim_to_inject;
+  std::string shim_of_command;  // The driver will load it.
+  bool finalizes_cupti = false;
+};
+
 struct ProbeContext {
   ProbePrograms& programs;
   LinkCloser& closer;
   RecordSink& sink;
-  bool traces_heap = false;
+  ProbeOptions options;
   Interner names{sink};
   CallTable calls;
   PlanCache plans{names, calls};
   Notices notices{sink};
-  EventTranslator translator{sink, names, calls};
+  EventTranslator translator{sink, names, calls, notices};
   EventPump pump{programs, translator};
   Inspector inspector{translator, pump, sink, notices};
 };

@@ -1,5 +1,6 @@
 #include "record/probe_plan.h"
 
+#include "bpf/events.h"
 #include "record/op_sites.h"
 #include "target/torch_layout.h"
 
@@ -98,6 +99,7 @@ class Planner {
 
   void AddOtherStorages() {
     AddEntries(Probe::kStorageBirth, Known::kReportMemory, kBirthMapped);
+    AddEntries(Probe::kStorageBirth, Known::kReportOutOfMemory, kBirthRefused);
     AddEntries(Probe::kStorageBirth, Known::kSetRequiresGrad, kBirthRequiresGrad);
     if (plan_.layout.external_deleter && plan_.layout.tensor_sizes)
       AddEntry(Probe::kExternalFree, *plan_.layout.external_deleter);
@@ -174,7 +176,7 @@ class Planner {
       if (const auto call =
               calls_.Add({names_.Intern("Torch-Compiled Region"), {.kind = kCallRegion}})) {
         AddEntries(Probe::kOpEnter, Known::kRegionEnter, *call);
-        AddEntries(Probe::kRegionEnd, Known::kRegionExit);
+        AddEntries(Probe::kSpanEnd, Known::kRegionExit, kSpanCompiledRegion);
       }
     }
     // The kernel's Python wrapper is probed, since the kernel itself is vector code, which not
@@ -214,6 +216,8 @@ absl::StatusOr<ProbePlan> PlanProbes(UniqueFd file, std::string path, bool is_ma
   TT_RETURN_IF_ERROR(Planner(elf, symbols, *disassembler, names, calls, plan).Plan());
   if (symbols.First(Known::kMalloc) != nullptr)
     plan.heap = PlanHeapProbes(elf, *disassembler, is_main_executable);
+  if (symbols.First(Known::kCuda) != nullptr)
+    plan.gpu = PlanGpuProbes(elf, *disassembler, names, calls);
   if (plan.has_sites()) plan.file = std::move(file);
   return plan;
 }

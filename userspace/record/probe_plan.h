@@ -14,6 +14,7 @@
 #include "binary/elf_file.h"
 #include "capture/interner.h"
 #include "record/call_table.h"
+#include "record/gpu_sites.h"
 #include "record/heap_sites.h"
 #include "record/probe.h"
 #include "target/process_layout.h"
@@ -23,7 +24,8 @@ namespace torchtrace {
 struct ProbePlan {
   std::string path;
   UniqueFd file;  // Kept open only if there are sites.
-  std::map<Probe, std::vector<Site>> sites;
+  Sites sites;
+  GpuPlan gpu;
   HeapPlan heap;
   std::vector<LoadSegment> segments;
   FileLayout layout;
@@ -40,7 +42,7 @@ struct ProbePlan {
     const auto found = sites.find(probe);
     return found != sites.end() ? found->second.size() : 0;
   }
-  bool has_sites() const { return !sites.empty() || !heap.empty(); }
+  bool has_sites() const { return !sites.empty() || !heap.empty() || !gpu.empty(); }
   bool has_ops() const { return op_count > 0; }
   bool has_allocator() const { return Count(Probe::kReporterDelete) + Count(Probe::kFreeCpu) > 0; }
 };

@@ -64,8 +64,10 @@ bpf_program* ProgramFor(const probes& skeleton, Probe probe) {
       return skeleton.progs.OnNodeMade;
     case Probe::kLabelEnd:
       return skeleton.progs.OnLabelEnd;
-    case Probe::kRegionEnd:
-      return skeleton.progs.OnRegionEnd;
+    case Probe::kSpanEnd:
+      return skeleton.progs.OnSpanEnd;
+    case Probe::kShimBatch:
+      return skeleton.progs.OnShimBatch;
     case Probe::kLabelMade:
       return skeleton.progs.OnLabelMade;
     case Probe::kOpExit:

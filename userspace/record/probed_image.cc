@@ -22,7 +22,7 @@ absl::Status ProbedImage::Scan(const Process& process, std::optional<Nanos> unwa
   TT_RETURN_IF_ERROR(FindCode(process));
   const bool begins =
       !traced_ && std::any_of(pending_.begin(), pending_.end(), [&](const auto& plan) {
-        return plan->has_ops() || (context_.traces_heap && !plan->heap.empty());
+        return plan->has_ops() || (context_.options.traces_heap && !plan->heap.empty());
       });
   if (!traced_ && !begins) return absl::OkStatus();
   const std::string command = begins ? process.Command() : "";
@@ -90,8 +90,8 @@ absl::Status ProbedImage::FindCode(const Process& process) {
       target_.Learn(plan->layout, file.bias, plan->path);
       can_gain_code_ |= plan->can_gain_code;
       if (plan->Count(Probe::kLibraryLoad) > 0) {
-        TT_RETURN_IF_ERROR(
-            Attach(*plan, Probe::kLibraryLoad, plan->sites.at(Probe::kLibraryLoad), process));
+        TT_RETURN_IF_ERROR(Attach(*plan, Probe::kLibraryLoad, plan->sites.at(Probe::kLibraryLoad),
+                                  process, links_));
         look = true;
       }
       if (plan->has_sites()) pending_.push_back(plan);
@@ -103,15 +103,23 @@ absl::Status ProbedImage::FindCode(const Process& process) {
 absl::Status ProbedImage::AttachPending(const Process& process) {
   for (const std::shared_ptr<const ProbePlan>& plan : std::exchange(pending_, {})) {
     for (const auto& [probe, sites] : plan->sites) {
-      if (probe != Probe::kLibraryLoad) TT_RETURN_IF_ERROR(Attach(*plan, probe, sites, process));
+      if (probe != Probe::kLibraryLoad)
+        TT_RETURN_IF_ERROR(Attach(*plan, probe, sites, process, links_));
     }
-    if (context_.traces_heap) {
+    if (context_.options.traces_heap) {
       const HeapPlan& heap = plan->heap;
       for (const auto& [probe, sites] :
            MayUseUretprobes(process.pid()) ? heap.with_uretprobes : heap.without_uretprobes) {
-        TT_RETURN_IF_ERROR(Attach(*plan, probe, sites, process));
+        TT_RETURN_IF_ERROR(Attach(*plan, probe, sites, process, links_));
       }
     }
+    const auto attach = [&](const ProbePlan& file, const Sites& group,
+                            std::vector<UniqueFd>& links) {
+      for (const auto& [probe, sites] : group)
+        TT_RETURN_IF_ERROR(Attach(file, probe, sites, process, links));
+      return absl::OkStatus();
+    };
+    if (!plan->gpu.empty()) TT_RETURN_IF_ERROR(gpu_.Attach(*plan, process, attach));
     has_allocator_ |= plan->has_allocator();
     has_catch_ |= plan->Count(Probe::kCatch) > 0;
     if (!plan->missing_rows.empty()) {
@@ -131,14 +139,14 @@ absl::Status ProbedImage::AttachPending(const Process& process) {
 }
 
 absl::Status ProbedImage::Attach(const ProbePlan& plan, Probe probe, std::span<const Site> sites,
-                                 const Process& process) {
+                                 const Process& process, std::vector<UniqueFd>& links) {
   // The kernel takes a bare PID, which must still be this process's.
   if (process.HasExited()) return Problem(absl::StatusCode::kNotFound, "the process has exited");
   auto link = context_.programs.Attach(probe, plan.file.get(), sites, process.pid(), id_);
   TT_RETURN_IF_ERROR(Explain(link.status(), "cannot probe " + plan.path,
                              "Run `torchtrace doctor`. If the file is on a network or FUSE file "
                              "system, the kernel may not support uprobes there."));
-  links_.push_back(*std::move(link));
+  links.push_back(*std::move(link));
   return absl::OkStatus();
 }
 
@@ -169,7 +177,7 @@ void ProbedImage::Refresh(Nanos time) {
 }
 
 void ProbedImage::RecordHeap(Nanos time, bool is_last) {
-  if (!context_.traces_heap) return;
+  if (!context_.options.traces_heap) return;
   HeapUsage usage = context_.translator.Of(id_).host().heap().Usage(is_last);
   usage.time = time;
   usage.process = id_;

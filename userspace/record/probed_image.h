@@ -9,6 +9,7 @@
 
 #include "base/status.h"
 #include "capture/records.h"
+#include "record/gpu_probes.h"
 #include "record/probe_context.h"
 #include "target/memory_limit.h"
 #include "target/process.h"
@@ -35,13 +36,15 @@ class ProbedImage {
   ProcessId id() const { return id_; }
   bool traced() const { return traced_; }
   bool fully_probed() const { return traced_ && has_allocator_; }
+  // Null until it is traced.
+  GpuProbes* gpu() { return traced_ ? &gpu_ : nullptr; }
   bool can_gain_code() const { return can_gain_code_; }
   // Why a file was left out of the last scan.
   const absl::Status& unreadable() const { return unreadable_; }
 
  private:
   absl::Status Attach(const ProbePlan& plan, Probe probe, std::span<const Site> sites,
-                      const Process& process);
+                      const Process& process, std::vector<UniqueFd>& links);
   void SamplePageFaults(const Process& process);
   void NoteWhatIsMissing();
   void RecordHeap(Nanos time, bool is_last);
@@ -58,6 +61,7 @@ class ProbedImage {
   // Until a process has ops, only its loader is probed.
   std::vector<std::shared_ptr<const ProbePlan>> pending_;
   std::vector<UniqueFd> links_;
+  GpuProbes gpu_{context_, id_};
   absl::Status unreadable_;
   std::optional<ProcessStart> unopened_;
   MemoryLimits limits_;

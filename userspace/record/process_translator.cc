@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "record/kernel_clock.h"
 #include "target/process.h"
 
 namespace torchtrace {
@@ -16,6 +17,10 @@ bool ProcessTranslator::Translate(const EventHeader& header, std::string_view ev
   if (header.kind == kEventNativeStack) {
     host_.OnNativeStack(event);
     return false;
+  }
+  if (header.kind == kEventShimBatch) {
+    OnShimBatch(event, false);
+    return time >= admitted_;
   }
   Thread& thread = ThreadOf(header.tid);
   if (header.kind == kEventPythonStack) {
@@ -53,7 +58,18 @@ bool ProcessTranslator::Translate(const EventHeader& header, std::string_view ev
 }
 
 void ProcessTranslator::TranslateLate(const EventHeader& header, std::string_view event) {
+  if (header.kind == kEventShimBatch) return OnShimBatch(event, true);
   OnStorage(ThreadOf(header.tid), Occasion::kAfterRecording, event);
+}
+
+void ProcessTranslator::OnShimBatch(std::string_view event, bool is_late) {
+  if (event.size() < sizeof(ShimBatchEvent)) return;
+  shim_.OnBatch(
+      event.substr(offsetof(ShimBatchEvent, bytes), ValueAt(event, offsetof(ShimBatchEvent, size))),
+      {.time = static_cast<Nanos>(ValueAt<EventHeader>(event, 0).time),
+       .admitted = admitted_,
+       .clock_offset = RealtimeOffset(),
+       .is_late = is_late});
 }
 
 void ProcessTranslator::OnLoss() {
@@ -93,9 +109,15 @@ void ProcessTranslator::OnEnter(Thread& thread, Nanos time, std::string_view eve
 
   const DecodedCall decoded =
       context_.decoder.Decode(entry.call, event.substr(sizeof entry), decoder_memory_);
-  OpenCall call{
-      .enter = {.time = time, .name = decoded.name, .kind = decoded.kind, .inputs = decoded.inputs},
-      .hidden = decoded.hidden};
+  OpenCall call{.enter = {.time = time,
+                          .name = decoded.name,
+                          .kind = decoded.kind,
+                          .inputs = decoded.inputs,
+                          .correlation = decoded.correlation,
+                          .may_run_nothing = decoded.may_run_nothing},
+                .hidden = decoded.hidden};
+  if (IsGpuCall(decoded.kind)) return OnGpuCall(thread, entry, call);
+  thread.calls.EndMarkedGpuCall(thread.last_time, Ending::kUnseen);
   if (decoded.kind == OpKind::kCompiledKernel)
     call.enter.name = stacks_.NameOfKernel(thread.python).value_or(decoded.name);
   if (!call.hidden) Place(thread, decoded, call);
@@ -110,6 +132,25 @@ void ProcessTranslator::OnEnter(Thread& thread, Nanos time, std::string_view eve
   thread.calls.Open(call);
 }
 
+void ProcessTranslator::OnGpuCall(Thread& thread, const CallEvent& entry, OpenCall call) {
+  has_called_cuda_ = true;
+  if (call.enter.correlation) {
+    shim_.OnCall(call.enter.time, *call.enter.correlation);
+    thread.calls.EndMarkedGpuCall(thread.last_time, Ending::kUnseen);
+    call.key = kSpanMarkedGpuCall;
+  } else {
+    // The runtime calls the driver, and a shim marks the same calls. Each counts once.
+    const OpenCall* outer = thread.calls.InnermostVisible();
+    call.hidden = shim_.is_collecting() || (outer != nullptr && IsGpuCall(outer->enter.kind));
+    call.stack_pointer = entry.stack_pointer;
+    call.key = entry.call;
+  }
+  if (!call.hidden) Place(thread, {}, call);
+  thread.calls.Open(call);
+  if (context_.calls[entry.call].plan.kind == kCallGpuEntry)
+    thread.calls.Return(entry.call, call.enter.time);
+}
+
 void ProcessTranslator::Place(Thread& thread, const DecodedCall& decoded, OpenCall& call) {
   const OpenCall* parent = thread.calls.InnermostFunction(false);
   call.called_from = thread.python.empty() ? StackId::kNone : thread.python.back().stack;
@@ -122,7 +163,7 @@ void ProcessTranslator::Place(Thread& thread, const DecodedCall& decoded, OpenCa
   } else {
     call.enter.context = thread.context;
     // An op under one that was not recorded would look like a call from Python.
-    if (!thread.early_op)
+    if (!thread.early_op && !IsGpuCall(call.enter.kind))
       call.enter.starts_module = thread.module_calls.OnOp(thread.python, call.enter.name);
   }
   if (decoded.kind != OpKind::kBackward) return;
@@ -151,6 +192,7 @@ ContextId ProcessTranslator::OnTopOfForward(const Thread& thread, const OpenCall
 }
 
 void ProcessTranslator::OnExit(Thread& thread, Nanos time, const CallEvent& event) {
+  thread.calls.EndMarkedGpuCall(thread.last_time, Ending::kUnseen);
   thread.calls.Unwind(event.stack_pointer, thread.last_time, Ending::kUnseen);
   if (thread.calls.Return(event.call, time) || thread.calls.InnermostVisible() != nullptr) return;
   context_.sink.Consume(OrphanExit{time, thread.id, context_.calls[event.call].name});
@@ -221,8 +263,30 @@ bool ProcessTranslator::OnStorage(Thread& thread, Occasion::Phase phase, std::st
       if (!thread.python.empty() && thread.python.back().makes_parameter)
         ledger_.OnParameter(death, range.start);
       return true;
+    case kEventPoolChanged:
+    case kEventPoolExhausted:
+      OnPool(static_cast<int64_t>(event.bytes) < 0 ? death : birth(), ValueAt<PoolEvent>(bytes, 0));
+      return true;
+    case kEventPinned:
+      if (phase == Occasion::kRecording)
+        context_.sink.Consume(
+            Pinned{death.time, thread.id, event.address, event.bytes, birth().context});
+      return true;
     default:
       return false;
+  }
+}
+
+void ProcessTranslator::OnPool(const Occasion& at, const PoolEvent& event) {
+  const Pool pool{Device::Unpack(event.device), event.allocated_bytes, event.reserved_bytes};
+  const MemoryEvent& block = event.memory;
+  if (block.header.kind == kEventPoolExhausted) {
+    if (at.phase == Occasion::kRecording)
+      context_.sink.Consume(PoolExhausted{at.time, at.thread, block.bytes, at.context, pool});
+  } else if (static_cast<int64_t>(block.bytes) < 0) {
+    ledger_.OnFree(at, block.address, pool, -block.bytes);
+  } else if (block.address + block.bytes > block.address) {
+    ledger_.OnAlloc(at, {block.address, block.address + block.bytes}, pool);
   }
 }
 
@@ -260,7 +324,8 @@ StackId ProcessTranslator::StackWithOps(const Thread& thread) {
 }
 
 void ProcessTranslator::OnLabelEnd(Thread& thread, Nanos time, uint64_t address) {
-  if (address == 0) return thread.calls.EndLabel(0, time);
+  if (address == kSpanCompiledRegion) return thread.calls.EndLabel(address, time);
+  if (address == kSpanMarkedGpuCall) return thread.calls.EndMarkedGpuCall(time, Ending::kReturned);
   // Any thread may end it, as a future's callback does.
   if (const auto label = label_threads_.extract(address))
     ThreadOf(label.mapped()).calls.EndLabel(address, time);

@@ -16,6 +16,7 @@
 #include "record/module_calls.h"
 #include "record/open_calls.h"
 #include "record/python_stacks.h"
+#include "record/shim_translator.h"
 #include "record/storage_ledger.h"
 
 namespace torchtrace {
@@ -25,6 +26,7 @@ struct TranslatorContext {
   RecordSink& sink;
   Interner& names;
   const CallTable& calls;
+  Notices& notices;
   CallDecoder decoder{names, calls};
   uint64_t last_op_id = 0;
   // A block beyond these is freed with no size, which is reported. A node beyond these is charged
@@ -56,6 +58,8 @@ class ProcessTranslator {
 
   StorageLedger& storages() { return ledger_; }
   HostTranslator& host() { return host_; }
+  const ShimTranslator& shim() const { return shim_; }
+  bool has_called_cuda() const { return has_called_cuda_; }
 
  private:
   struct Thread {
@@ -82,10 +86,13 @@ class ProcessTranslator {
   Thread& ThreadOf(uint32_t tid);
   void FollowEarlyOp(Thread& thread, const CallEvent& event, bool is_early) const;
   void OnEnter(Thread& thread, Nanos time, std::string_view event);
+  void OnGpuCall(Thread& thread, const CallEvent& entry, OpenCall call);
+  void OnShimBatch(std::string_view event, bool is_late);
   void OnExit(Thread& thread, Nanos time, const CallEvent& event);
   void OnAddress(Thread& thread, Nanos time, const MemoryEvent& event);
   // False if the event is of another kind.
   bool OnStorage(Thread& thread, Occasion::Phase phase, std::string_view bytes);
+  void OnPool(const Occasion& at, const PoolEvent& event);
   Origin OriginOfMapping(Range range, Occasion::Phase phase);
   ContextId ContextOutsideOps(const Thread& thread);
   StackId StackWithOps(const Thread& thread);
@@ -104,6 +111,8 @@ class ProcessTranslator {
   StorageLedger ledger_{id_, context_.sink, context_.room_for_blocks};
   HostTranslator host_{target_.pid, context_.names, context_.symbols, ledger_,
                        context_.room_for_heap};
+  ShimTranslator shim_{id_, context_.sink, context_.names, context_.notices};
+  bool has_called_cuda_ = false;
   AddressMap<NodeOrigin> nodes_{context_.room_for_nodes};
   absl::flat_hash_map<uint64_t, uint32_t> label_threads_;  // By the label's object.
 };

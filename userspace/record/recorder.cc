@@ -49,10 +49,12 @@ void Await(std::initializer_list<int> fds, Nanos longest) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Create(RecordSink& sink, Signals& signals,
-                                                           CaptureInfo info, bool traces_heap) {
+                                                           CaptureInfo info, ProbeOptions options) {
   RaiseDescriptorLimit();
-  TT_ASSIGN_OR_RETURN(std::unique_ptr<ProbePrograms> programs, ProbePrograms::Load(traces_heap));
-  std::unique_ptr<Recorder> recorder(new Recorder(std::move(programs), sink, signals, traces_heap));
+  TT_ASSIGN_OR_RETURN(std::unique_ptr<ProbePrograms> programs,
+                      ProbePrograms::Load(options.traces_heap));
+  std::unique_ptr<Recorder> recorder(
+      new Recorder(std::move(programs), sink, signals, std::move(options)));
   TT_ASSIGN_OR_RETURN(const Nanos probe_cost, TestProbes(*recorder->programs_, recorder->closer_));
   sink.Consume(WithMachineDetails(std::move(info), probe_cost));
   return recorder;
@@ -123,12 +125,13 @@ absl::Status Recorder::Follow(const RecordingLimits& limits, RecordingObserver& 
     return limit ? KernelNow() + *limit : std::numeric_limits<Nanos>::max();
   };
   if (!job_.ever_traced() && !holder_) observer.OnWaiting();
+  if (!context_.options.shim_to_inject.empty()) job_.Update();
   std::optional<Nanos> live_since;
   Nanos deadline = deadline_after(limits.wait);
   for (bool stop = false;;) {
     if (!live_since && job_.ever_traced()) deadline = deadline_after(std::nullopt);
     if (!live_since && job_.ever_traced() &&
-        (!context_.inspector.is_opening() || stop || IsOver())) {
+        ((!context_.inspector.is_opening() && !job_.AwaitsShim()) || stop || IsOver())) {
       TT_RETURN_IF_ERROR(observer.OnLive(job_.TracedProcesses()));
       live_since = KernelNow();
       deadline = deadline_after(limits.duration);

@@ -47,7 +47,7 @@ class Recorder {
   // Loads and tests the probes, and touches no other process. It adds the machine's details to
   // `info`.
   static absl::StatusOr<std::unique_ptr<Recorder>> Create(RecordSink& sink, Signals& signals,
-                                                          CaptureInfo info, bool traces_heap);
+                                                          CaptureInfo info, ProbeOptions options);
 
   // Call one of these three.
   void AttachToAll(std::optional<Cgroup> cgroup);
@@ -69,10 +69,10 @@ class Recorder {
 
  private:
   Recorder(std::unique_ptr<ProbePrograms> programs, RecordSink& sink, Signals& signals,
-           bool traces_heap)
+           ProbeOptions options)
       : signals_(signals),
         programs_(std::move(programs)),
-        context_{*programs_, closer_, sink, traces_heap} {}
+        context_{*programs_, closer_, sink, std::move(options)} {}
 
   absl::Status Follow(const RecordingLimits& limits, RecordingObserver& observer);
   // Returns whether a signal asked to stop.

@@ -12,23 +12,27 @@ bool StorageLedger::Note(const Occasion& at, uint64_t address) {
   return at.phase != Occasion::kAfterRecording;
 }
 
-void StorageLedger::OnAlloc(const Occasion& at, Range range) {
+void StorageLedger::OnAlloc(const Occasion& at, Range range, const Pool& pool) {
   if (!Note(at, range.start)) return;
   RetireAll(at, range);
-  Put(range.start, {.bytes = range.size()});
+  Put(range.start, {.bytes = range.size(), .device = pool.device});
+  // A model that moves to a device makes no new parameter, so only a census finds its weights.
+  if (!pool.device.is_cpu() && pool.reserved_bytes > most_reserved_[pool.device]) {
+    most_reserved_[pool.device] = pool.reserved_bytes;
+    needs_census_ = true;
+  }
   if (at.phase == Occasion::kRecording)
-    sink_.Consume(TensorAlloc{at.time, at.thread, range.start, range.size(), at.context});
+    sink_.Consume(TensorAlloc{at.time, at.thread, range.start, range.size(), at.context, pool});
 }
 
-void StorageLedger::OnFree(const Occasion& at, uint64_t address) {
+void StorageLedger::OnFree(const Occasion& at, uint64_t address, const Pool& pool, uint64_t bytes) {
   if (!Note(at, address)) return;
-  uint64_t bytes = 0;
   if (const auto block = blocks_.find(address); block != blocks_.end()) {
-    bytes = block->second.bytes;
+    if (bytes == 0) bytes = block->second.bytes;
     Erase(block);
   }
   if (at.phase == Occasion::kRecording)
-    sink_.Consume(TensorFree{at.time, at.thread, address, bytes});
+    sink_.Consume(TensorFree{at.time, at.thread, address, bytes, pool});
 }
 
 void StorageLedger::OnMapped(const Occasion& at, Range range, Origin origin) {
@@ -70,7 +74,8 @@ void StorageLedger::OnParameter(const Occasion& at, uint64_t address) {
                         .address = block->first,
                         .bytes = block->second.bytes,
                         .origin = block->second.origin,
-                        .facts = {.category = Category::kParameter}});
+                        .facts = {.category = Category::kParameter},
+                        .device = block->second.device});
 }
 
 void StorageLedger::OnLoss() {
@@ -89,7 +94,9 @@ void StorageLedger::DeclareEmpty(Nanos time) {
 
 RangeSet StorageLedger::Ranges() const {
   RangeSet ranges;
-  for (const auto& [address, block] : blocks_) ranges.Add({address, address + block.bytes});
+  for (const auto& [address, block] : blocks_) {
+    if (block.device.is_cpu()) ranges.Add({address, address + block.bytes});
+  }
   return ranges;
 }
 
@@ -107,7 +114,9 @@ bool StorageLedger::Reconcile(Nanos time, const TensorCensus& census) {
   const Occasion at{.time = time, .thread = {process_, 0}};
   absl::flat_hash_map<uint64_t, const TensorFacts*> found;
   for (const FoundStorage& storage : census.storages) {
-    if (storage.device.is_cpu() && Adopt(at, storage, race))
+    // On a device, the totals are those of the caching allocator.
+    if ((storage.device.is_cpu() || storage.origin == Origin::kAllocator) &&
+        Adopt(at, storage, race))
       found[storage.address] = &storage.facts;
   }
   // What should have been found and was not has been freed in a way that no probe sees.
@@ -123,7 +132,8 @@ bool StorageLedger::Reconcile(Nanos time, const TensorCensus& census) {
                           .address = address,
                           .bytes = block.bytes,
                           .origin = block.origin,
-                          .facts = facts != found.end() ? *facts->second : TensorFacts{}});
+                          .facts = facts != found.end() ? *facts->second : TensorFacts{},
+                          .device = block.device});
   }
   is_complete_ = true;
   if (!overflowed_) sink_.Consume(Census{time, process_, blocks_.size()});
@@ -131,7 +141,9 @@ bool StorageLedger::Reconcile(Nanos time, const TensorCensus& census) {
 }
 
 bool StorageLedger::Adopt(const Occasion& at, const FoundStorage& storage, const Race& race) {
-  const Range range{storage.address, storage.address + storage.bytes};
+  // A device's blocks are multiples of this, and a storage tells only what was asked for.
+  const uint64_t unit = storage.device.is_cpu() ? 1 : 512;
+  const Range range{storage.address, storage.address + (storage.bytes + unit - 1) / unit * unit};
   if (race.Touches(storage.address, storage.handle)) return false;
   for (auto block = FirstOverlapping(range); block != blocks_.end() && block->first < range.end;
        ++block) {
@@ -146,8 +158,8 @@ bool StorageLedger::Adopt(const Occasion& at, const FoundStorage& storage, const
     if (is_allocated) return block->first == range.start;
   }
   RetireAll(at, range);
-  Put(storage.address, {storage.bytes, storage.origin == Origin::kExternal ? storage.handle : 0,
-                        storage.origin, true});
+  Put(storage.address, {range.size(), storage.origin == Origin::kExternal ? storage.handle : 0,
+                        storage.origin, true, storage.device});
   return true;
 }
 

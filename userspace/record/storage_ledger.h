@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 
 #include "absl/container/btree_map.h"
@@ -36,8 +37,10 @@ class StorageLedger {
   StorageLedger& operator=(const StorageLedger&) = delete;
   ~StorageLedger() { room_ += blocks_.size(); }
 
-  void OnAlloc(const Occasion& at, Range range);
-  void OnFree(const Occasion& at, uint64_t address);
+  // CUDA keeps a process's devices and its host in one space of addresses.
+  void OnAlloc(const Occasion& at, Range range, const Pool& pool = {});
+  // `bytes` is 0 unless the allocator has told the size.
+  void OnFree(const Occasion& at, uint64_t address, const Pool& pool = {}, uint64_t bytes = 0);
   void OnMapped(const Occasion& at, Range range, Origin origin);
   void OnUnmapped(const Occasion& at, Range range);
   void OnExternal(const Occasion& at, Range range, uint64_t handle);
@@ -60,7 +63,7 @@ class StorageLedger {
   bool is_racing() const { return race_.has_value(); }  // A loss ends it.
   bool RacedAt(uint64_t address) const { return race_ && race_->addresses.contains(address); }
 
-  RangeSet Ranges() const;
+  RangeSet Ranges() const;  // Of the host.
   bool Covers(uint64_t address) {
     return FirstOverlapping({address, address + 1}) != blocks_.end();
   }
@@ -78,6 +81,7 @@ class StorageLedger {
     Origin origin = Origin::kAllocator;
     // Otherwise no census may find it: ops take working space from the allocator too.
     bool has_storage = false;
+    Device device;
   };
   using Blocks = absl::btree_map<uint64_t, Block>;
 
@@ -108,6 +112,7 @@ class StorageLedger {
   Blocks blocks_;
   absl::flat_hash_map<uint64_t, uint64_t> addresses_by_handle_;
   std::optional<Race> race_;
+  std::map<Device, uint64_t> most_reserved_;
   bool is_complete_ = false;
   bool overflowed_ = false;
   bool has_changed_ = false;

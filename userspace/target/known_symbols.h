@@ -23,6 +23,7 @@ enum class Known : uint8_t {
   kAutogradVtable,
   kSetRequiresGrad,
   kReportMemory,
+  kReportOutOfMemory,
   kMakeExternalTensor,
   kMakeExternalPointer,
   kPythonTensorClass,
@@ -42,6 +43,7 @@ enum class Known : uint8_t {
   kKernel,
   kKernelModule,
   kKernelWrapper,
+  kCuda,  // Its runtime, its driver or the shim.
   kTrackMemory,
   kUntrackMemory,
   kMalloc,

@@ -11,6 +11,9 @@
 #include <map>
 #include <set>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+
 namespace torchtrace {
 namespace {
 
@@ -45,6 +48,16 @@ absl::StatusOr<Process> Process::Open(pid_t id) {
   Process process(pid, std::move(pidfd));
   if (process.HasExited()) return NoSuchProcess(id);
   return process;
+}
+
+bool Process::IsBareFork() const {
+  constexpr uint64_t kForkedWithNoExec = 0x40;
+  constexpr size_t kFlagsField = 7;  // After the name, which may hold anything.
+  const std::string stat = ReadFile(fmt::format("/proc/{}/stat", pid_)).value_or("");
+  const std::vector<std::string> fields = absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ');
+  uint64_t flags = 0;
+  return fields.size() > kFlagsField && absl::SimpleAtoi(fields[kFlagsField], &flags) &&
+         (flags & kForkedWithNoExec) != 0;
 }
 
 std::string Process::Command() const {

@@ -23,6 +23,9 @@ class Process {
   // If this is false after a look at /proc, that look was not at another process with the same PID.
   bool HasExited() const { return IsReadableNow(pidfd_.get()); }
 
+  // It has not called exec since it was forked.
+  bool IsBareFork() const;
+
   // The command line, with the program's folder left out.
   std::string Command() const;
 
