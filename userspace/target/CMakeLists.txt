@@ -6,5 +6,7 @@ torchtrace_add_layer(target
           page_tally.cc process.cc process_layout.cc process_survey.cc python_classes.cc
           python_code.cc python_layout.cc python_objects.cc resident_reader.cc tensor_objects.cc
           tensor_roles.cc thread_stacks.cc torch_layout.cc unwinder.cc
+          borrowed_thread.cc glibc_runtime.cc injector.cc library_loader.cc safe_point.cc
+          seccomp_filter.cc traced_thread.cc
   PUBLIC torchtrace_analysis torchtrace_binary
   PRIVATE PkgConfig::dw)

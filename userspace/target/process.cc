@@ -56,6 +56,13 @@ std::string Process::Command() const {
   return line;
 }
 
+absl::StatusOr<UniqueFd> Process::CopyDescriptor(int descriptor) const {
+  UniqueFd copy(static_cast<int>(syscall(SYS_pidfd_getfd, pidfd_.get(), descriptor, 0)));
+  if (!copy.valid())
+    return SystemError(errno, fmt::format("cannot share a file of process {}", pid_));
+  return copy;
+}
+
 std::string_view StatusField(std::string_view status, std::string_view key) {
   const std::string prefix = fmt::format("\n{}:\t", key);
   const size_t start = status.find(prefix);

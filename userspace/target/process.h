@@ -26,6 +26,9 @@ class Process {
   // The command line, with the program's folder left out.
   std::string Command() const;
 
+  // Shares one of its open files, with the access that it has itself.
+  absl::StatusOr<UniqueFd> CopyDescriptor(int descriptor) const;
+
  private:
   Process(pid_t pid, UniqueFd pidfd) : pid_(pid), pidfd_(std::move(pidfd)) {}
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "target/memory.h"
@@ -36,8 +37,26 @@ struct Unwinder::Callbacks {
                                        registers.data());
   }
 
+  // If not, it notes why the stack ends at `address`.
+  static bool HasPlainCaller(Unwinder& self, Dwarf_Addr address) {
+    Dwarf_Addr bias = 0;
+    Dwarf_CFI* tables = dwfl_module_eh_cfi(dwfl_addrmodule(self.session_, address), &bias);
+    Dwarf_Frame* rules = nullptr;
+    if (tables == nullptr || dwarf_cfi_addrframe(tables, address - bias, &rules) != 0) return false;
+    const std::unique_ptr<Dwarf_Frame, decltype(&std::free)> owner(rules, &std::free);
+    const int return_address =
+        dwarf_frame_info(rules, nullptr, nullptr, &self.whole_->is_in_signal_handler);
+    Dwarf_Op storage[3];
+    Dwarf_Op* steps = nullptr;
+    size_t count = 0;
+    if (dwarf_frame_register(rules, return_address, storage, &steps, &count) != 0) return false;
+    self.whole_->is_complete = count == 0 && steps == storage;  // So libdw says "undefined".
+    return !self.whole_->is_complete && !self.whole_->is_in_signal_handler;
+  }
+
   static int OnFrame(Dwfl_Frame* frame, void* data) {
     constexpr size_t kMaxFrames = 96;
+    constexpr size_t kMaxWholeFrames = 4096;
     Unwinder& self = *static_cast<Unwinder*>(data);
     Dwarf_Addr address = 0;
     if (!dwfl_frame_pc(frame, &address, nullptr)) return DWARF_CB_ABORT;
@@ -47,6 +66,12 @@ struct Unwinder::Callbacks {
     if (library == nullptr) return DWARF_CB_ABORT;
     std::string function =
         library->symbols ? library->symbols->NameAt(address - library->bias) : "";
+    if (self.whole_ != nullptr) {
+      self.frames_.push_back({library->path, std::move(function)});
+      return self.frames_.size() < kMaxWholeFrames && HasPlainCaller(self, address)
+                 ? DWARF_CB_OK
+                 : DWARF_CB_ABORT;
+    }
     // The frames beyond are those of the Python stack.
     if (function.starts_with("_PyEval_EvalFrameDefault")) return DWARF_CB_ABORT;
     self.frames_.push_back({library->path, std::move(function)});
@@ -77,6 +102,14 @@ std::vector<NativeFrame> Unwinder::Unwind(const StackCopy& stack) {
   if (is_attached_) dwfl_getthread_frames(session_, pid_, Callbacks::OnFrame, this);
   stack_ = nullptr;
   return std::exchange(frames_, {});
+}
+
+WholeStack Unwinder::UnwindWhole(const StackCopy& stack) {
+  WholeStack whole;
+  whole_ = &whole;
+  whole.frames = Unwind(stack);
+  whole_ = nullptr;
+  return whole;
 }
 
 const Unwinder::Library* Unwinder::LibraryAt(uint64_t address) {

@@ -30,6 +30,12 @@ struct StackCopy {
   std::string_view bytes;
 };
 
+struct WholeStack {
+  std::vector<NativeFrame> frames;  // Innermost first.
+  bool is_complete = false;         // Tables led to a frame that says that it has no caller.
+  bool is_in_signal_handler = false;
+};
+
 // Processes share these, which are large.
 using SymbolIndexes = std::map<FileId, std::weak_ptr<const SymbolIndex>>;
 
@@ -42,6 +48,9 @@ class Unwinder {
 
   // Innermost first. It ends at Python's interpreter, at code with no tables, or with the copy.
   std::vector<NativeFrame> Unwind(const StackCopy& stack);
+
+  // Goes on through Python's interpreter, and never guesses by frame pointers.
+  WholeStack UnwindWhole(const StackCopy& stack);
 
   // The process has loaded or unloaded code.
   void Forget();
@@ -67,6 +76,7 @@ class Unwinder {
   std::vector<std::shared_ptr<const SymbolIndex>> kept_indexes_;
   const StackCopy* stack_ = nullptr;
   std::vector<NativeFrame> frames_;
+  WholeStack* whole_ = nullptr;  // During UnwindWhole.
 };
 
 }  // namespace torchtrace
