@@ -29,5 +29,6 @@ endforeach()
 
 if(BUILD_TESTING)
   enable_testing()
+  add_subdirectory(tests/injector)
   add_subdirectory(tests/unit)
 endif()
