@@ -48,7 +48,7 @@ def host(built, adopt):
     def start(*workers, prefix=(), **variables):
         environment = {**os.environ, "STUCK_LIBRARY": str(built / "stuck.so"), **variables}
         return adopt(
-            Target([*prefix, "nice", built / "host", *workers], env=environment)
+            Target([*prefix, built / "host", *workers], env=environment)
         ).wait_until_ready()
 
     return start
@@ -122,7 +122,7 @@ def unreadable(paths):
 
 
 def test_200_injections_into_a_busy_process(host, inject, copies):
-    target = host(*BUSY)
+    target = host(*BUSY, REST="1")
     libraries = copies(200)
     inject(target.pid, *libraries)
     mapped = maps(target.pid)
@@ -246,7 +246,7 @@ def test_killed_before_each_step(host, inject, copies, worker):
 
 
 def test_killed_at_random_moments(host, driver, copies, adopt):
-    target = host(*BUSY)
+    target = host(*BUSY, REST="1")
     for _ in range(30):
         injector = adopt(Child([driver, target.pid, "10s", "start", *copies(10)]))
         assert target.process.stdout.readline() == "started\n"

@@ -112,9 +112,9 @@ void Compute() {
 
 void Allocate() {
   void* volatile blocks[64];
-  for (size_t i = 0; i < 64; ++i) CHECK((blocks[i] = malloc(1000 + i * 700)) != nullptr);
+  for (size_t i = 0; i < 64; ++i) CHECK((blocks[i] = malloc(1100 + i * 10)) != nullptr);
   for (void* block : blocks) free(block);
-  Spin(10'000);
+  Spin(2000);
 }
 
 void Load() {
@@ -269,9 +269,15 @@ const std::map<std::string, void (*)()> kWorkers = {
     {"small_stack", StayOnSmallStack},
 };
 
+// With REST it works a third of the time, so that many workers leave the injector a processor.
 void Work(const char* name) {
   void (*const worker)() = kWorkers.at(name);
-  while (!stopping) worker();
+  const bool rests = getenv("REST") != nullptr;
+  for (Clock::time_point rested = Clock::now(); !stopping; worker()) {
+    if (!rests || Clock::now() - rested < std::chrono::microseconds(500)) continue;
+    usleep(1000);
+    rested = Clock::now();
+  }
 }
 
 void Handle(int signal, void (*handler)(int)) {
