@@ -33,6 +33,7 @@ endif()
 
 if(BUILD_TESTING)
   enable_testing()
+  add_subdirectory(tests/injector)
   add_subdirectory(tests/unit)
   if(TARGET cupti_headers)
     add_subdirectory(tests/cuda_stand_in)
