@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/strings/str_replace.h"
 #include "analysis/category.h"
 #include "base/text.h"
 #include "output/report_view.h"
@@ -32,8 +33,15 @@ std::string FormatList(std::vector<GridColumn> columns, const std::vector<Row>& 
 
 std::string Line(const std::string& location) { return ToPrintable(ShortLocation(location)); }
 
+// Templates run to thousands of characters, and tell the most at their start.
+std::string ShortKernelName(const std::string& name, size_t width) {
+  const std::string plain = absl::StrReplaceAll(
+      name, {{"void ", ""}, {"at::native::", ""}, {"(anonymous namespace)::", ""}, {"c10::", ""}});
+  return ToPrintable(plain.size() > width ? plain.substr(0, width - 3) + "..." : plain);
+}
+
 std::string FormatKernels(const GpuReport& gpu, size_t rows, size_t width) {
-  constexpr size_t kNameWidth = 100;  // Templates run to thousands of characters.
+  const size_t name_width = std::clamp<size_t>(width / 2, 30, 100);
   return FormatList({{"Kernel", {}, true, 9},
                      {"CUDA %", {}, false, 4},
                      {"CUDA total", {}, false, 8},
@@ -43,7 +51,7 @@ std::string FormatKernels(const GpuReport& gpu, size_t rows, size_t width) {
                      {"Top Line", {}, true, 2}},
                     gpu.kernels, rows, width,
                     [&](const KernelRow& row) -> std::vector<std::string> {
-                      return {Shorten(ToPrintable(row.name), kNameWidth),
+                      return {ShortKernelName(row.name, name_width),
                               FormatShare(row.time, gpu.time),
                               FormatDuration(row.time),
                               FormatDuration(row.time / static_cast<Nanos>(row.count)),

@@ -139,9 +139,10 @@ void ProcessTranslator::OnGpuCall(Thread& thread, const CallEvent& entry, OpenCa
     thread.calls.EndMarkedGpuCall(thread.last_time, Ending::kUnseen);
     call.key = kSpanMarkedGpuCall;
   } else {
-    // The runtime calls the driver, and a shim marks the same calls. Each counts once.
+    // A shim marks the same calls, and the runtime calls the driver. Each counts once.
+    if (shim_.is_collecting()) return;
     const OpenCall* outer = thread.calls.InnermostVisible();
-    call.hidden = shim_.is_collecting() || (outer != nullptr && IsGpuCall(outer->enter.kind));
+    call.hidden = outer != nullptr && IsGpuCall(outer->enter.kind);
     call.stack_pointer = entry.stack_pointer;
     call.key = entry.call;
   }
@@ -192,6 +193,10 @@ ContextId ProcessTranslator::OnTopOfForward(const Thread& thread, const OpenCall
 }
 
 void ProcessTranslator::OnExit(Thread& thread, Nanos time, const CallEvent& event) {
+  if (context_.calls[event.call].plan.kind == kCallGpu && shim_.is_collecting()) {
+    const OpenCall* call = thread.calls.InnermostFunction(true);
+    if (call == nullptr || call->key != event.call) return;
+  }
   thread.calls.EndMarkedGpuCall(thread.last_time, Ending::kUnseen);
   thread.calls.Unwind(event.stack_pointer, thread.last_time, Ending::kUnseen);
   if (thread.calls.Return(event.call, time) || thread.calls.InnermostVisible() != nullptr) return;

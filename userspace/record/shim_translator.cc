@@ -50,9 +50,11 @@ std::string WhyNotCollecting(const wire::Status& status) {
       return "another tool uses CUPTI in the job, such as Nsight or torch.profiler, and CUPTI "
              "serves only one. Stop that tool, and record again";
     default:
-      if (status.error == kDriverTooOld) return "the job's libcupti is newer than its driver. Update the driver";
+      if (status.error == kDriverTooOld)
+        return "the job's libcupti is newer than its driver. Update the driver";
       if (status.error == kNotInitialized)
-        return "CUPTI could not start, as before the job has started CUDA or in a fork of one that has";
+        return "CUPTI could not start, as before the job has started CUDA or in a fork of one that "
+               "has";
       return fmt::format(
           "CUPTI failed with error {}. Check that the job's libcupti suits its "
           "driver, and that the machine allows profiling",
@@ -90,8 +92,9 @@ void ShimTranslator::OnBatch(std::string_view batch, const Arrival& arrival) {
 // The two clocks run at one rate, so the offset is kept until one of them is set. Otherwise the
 // error of each reading would move the kernels of a stream against each other.
 void ShimTranslator::FollowClock(const Arrival& arrival) {
-  if (clock_offset_ && std::abs(arrival.clock_offset - *clock_offset_) < kMillisecond) return;
-  if (clock_offset_) {
+  const Nanos step = std::abs(arrival.clock_offset - clock_offset_.value_or(arrival.clock_offset));
+  if (clock_offset_ && step < 5 * kMicrosecond) return;
+  if (step > kMillisecond) {
     notices_.Add(
         "The machine's clock was set during the recording, so the GPU's times around "
         "that moment may be wrong.");
@@ -138,8 +141,9 @@ void ShimTranslator::OnWork(const wire::Work& work, const Arrival& arrival) {
   const bool has_times = work.start != 0 && work.start <= work.end;
   const bool is_timed = has_times && work.start > now - kDay && work.end < now + 60 * kSecond;
   if (has_times && !is_timed) {
-    notices_.Add("CUPTI's times are on another clock, so they are left out. torch.profiler replaces "
-                 "the clock for good: record a job in which it has not run.");
+    notices_.Add(
+        "CUPTI's times are on another clock, so they are left out. torch.profiler replaces "
+        "the clock for good: record a job in which it has not run.");
   }
   const Nanos start = is_timed ? static_cast<Nanos>(work.start) - offset : arrival.time;
   const bool was_launched_later =

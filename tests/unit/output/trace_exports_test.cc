@@ -198,9 +198,12 @@ TEST(ChromeTrace, NoFlowStartsOutsideTheScope) {
 
 TEST(Timeline, RemembersOnlyTheLatestForwardCalls) {
   std::vector<bool> linked;
-  Timeline timeline({}, [&](const TimelineCall& entry) {
-    if (entry.call.enter.kind == OpKind::kBackward) linked.push_back(entry.forward.has_value());
-  });
+  Timeline timeline(
+      {},
+      [&](const TimelineCall& entry) {
+        if (entry.call.enter.kind == OpKind::kBackward) linked.push_back(entry.forward.has_value());
+      },
+      nullptr);
   std::vector<Record> events;
   const Nanos count = 2 * kRememberedCalls + 1;
   for (Nanos id = 1; id <= count; ++id)

@@ -75,7 +75,8 @@ class EventTranslatorTest : public testing::Test {
   RecordList out;
   Interner names{out};
   CallTable calls;
-  EventTranslator translator{out, names, calls};
+  Notices notices{out};
+  EventTranslator translator{out, names, calls, notices};
   uint32_t label_call = 0;
   uint32_t boxed_call = 0;
   uint32_t evaluate_call = 0;
