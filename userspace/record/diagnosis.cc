@@ -76,7 +76,8 @@ bool Diagnosis::ok() const {
 Diagnosis Diagnose(std::optional<pid_t> job) {
   Diagnosis diagnosis{.checks = CheckHost()};
   if (diagnosis.ok()) diagnosis.checks.push_back({"probes", TryProbes()});
-  diagnosis.checks.push_back({"CUPTI shim", FindShimFile().value_or("not installed, so there will be no kernel times")});
+  diagnosis.checks.push_back(
+      {"CUPTI shim", FindShimFile().value_or("not installed, so there will be no kernel times")});
   if (const absl::Status status = job ? DiagnoseJob(*job, diagnosis) : absl::OkStatus();
       !status.ok()) {
     diagnosis.checks.push_back({"process", status});
