@@ -74,6 +74,26 @@ static __always_inline __u32 ProcessOfProbe(struct pt_regs* regs) {
   return bpf_get_attach_cookie(regs) >> 32;
 }
 
+// 0 unless it is traced.
+static __always_inline __u32 CurrentProcess(void) {
+  const __u32 pid = VisiblePid(CurrentTask());
+  const struct FollowedProcess* process = bpf_map_lookup_elem(&followed, &pid);
+  return process ? process->process : 0;
+}
+
+struct Meter meters[kMeters];
+__u64 trap_cost;
+
+static __always_inline struct Meter* MeterOf(__u32 process) { return &meters[process % kMeters]; }
+
+// Counts a hit, and returns whether to report it. Probes go in and out one by one, so a window
+// opens and closes by this flag.
+static __always_inline int IsInWindow(__u32 process) {
+  struct Meter* meter = MeterOf(process);
+  __sync_fetch_and_add(&meter->cost, trap_cost);
+  return *(volatile __u64*)&meter->closed_at == 0;
+}
+
 // Call it before the event takes its place in the ring. Then every loss that the event counts, and
 // every event queued before its time, lies ahead of it.
 static __always_inline struct EventHeader MakeHeader(__u32 kind, __u32 process) {
@@ -91,7 +111,9 @@ static __always_inline int Emit(void* event, __u64 size) {
 
 static __always_inline int EmitAddress(struct pt_regs* regs, __u32 kind, __u64 address,
                                        __u64 bytes) {
-  struct MemoryEvent event = {MakeHeader(kind, ProcessOfProbe(regs)), address, bytes};
+  const __u32 process = ProcessOfProbe(regs);
+  if (!IsInWindow(process)) return 0;
+  struct MemoryEvent event = {MakeHeader(kind, process), address, bytes};
   Emit(&event, sizeof(event));
   return 0;
 }

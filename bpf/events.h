@@ -28,6 +28,12 @@ enum EventKind {
   kEventPythonStack,
   kEventPythonCode,
   kEventNativeStack,
+  kEventBeat,
+  // The sampler can interrupt the other probes, so its stacks are a stream of their own.
+  kEventSampledStack,
+  kEventSampledCode,
+  kEventSampledNativeStack,
+  kEventSample,  // Its stacks come just before it.
   // Each of these is a SiteEvent, which may be cut after `memory`.
   kEventPageFault,  // `detail` says whether the page is being copied on a write.
   kEventRegionMapped,
@@ -57,7 +63,8 @@ struct EventHeader {
 struct CallEvent {
   struct EventHeader header;
   __u64 stack_pointer;
-  __u64 call;  // The low half of the probe's cookie: an index into the call plans.
+  __u32 call;     // The low half of the probe's cookie: an index into the call plans.
+  __u32 reading;  // The nanoseconds that the probe took before the header's time.
 };
 
 // An entry's CallEvent is followed by items. Each is an ItemHeader and `words` 64-bit words.
@@ -164,6 +171,34 @@ struct NativeStackEvent {
   __u64 address;  // Of the first page.
   __u64 page_count;
   __u8 pages[kStackPages][kStackPageBytes];
+};
+
+// Events that come between windows too start so.
+struct MeteredHeader {
+  struct EventHeader header;
+  __u64 closed_at;  // As in the process's Meter.
+};
+
+struct BeatEvent {
+  struct MeteredHeader start;
+  __u64 cost;  // As in the Meter.
+};
+
+enum SampleFlag { kHoldsGil = 1, kWaitedForGil = 2, kCollectsGarbage = 4 };
+
+// A thread's nanoseconds since its last sample.
+struct ThreadTimes {
+  __u64 running;
+  __u64 queued;
+  __u64 throttled;
+  __u64 blocked;
+};
+
+struct SampleEvent {
+  struct MeteredHeader start;
+  struct ThreadTimes times;
+  __u32 switches;
+  __u32 flags;
 };
 
 // Lifecycle events have a ring of their own, so that a flood of ops cannot crowd them out.

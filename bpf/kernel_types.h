@@ -36,7 +36,17 @@ struct thread_struct {
   unsigned long fsbase;
 };
 
+struct cfs_rq {
+  int throttle_count;
+};
+
+struct sched_entity {
+  struct cfs_rq* cfs_rq;
+};
+
 struct task_struct {
+  unsigned int __state;
+  struct sched_entity se;
   int pid;
   int tgid;
   struct mm_struct* mm;

@@ -25,6 +25,32 @@ static __always_inline int MayCopy(__u64 time) {
   return ++copies_in_second <= MOST_COPIES_A_SECOND;
 }
 
+// Returns whether there was room. With none, a sample only lacks its native frames, which is no loss
+// of events.
+static __always_inline int SendNativeStack(struct EventHeader header, __u64 key,
+                                           const struct pt_regs* user) {
+  struct NativeStackEvent* event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
+  if (!event) return 0;
+  event->header = header;
+  event->key = key;
+  SaveForUnwinding(event->registers, user);
+  event->address = STACK_POINTER(user) & ~(kStackPageBytes - 1UL);
+  int pages = 0;
+  while (pages < kStackPages &&
+         bpf_probe_read_user(event->pages[pages], kStackPageBytes,
+                             (void*)(event->address + pages * kStackPageBytes)) == 0) {
+    ++pages;
+  }
+  event->page_count = pages;
+  bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+  return 1;
+}
+
+// The current thread's, even if it is in the kernel.
+static __always_inline void ReadUserRegisters(struct pt_regs* user) {
+  bpf_probe_read_kernel(user, sizeof(*user), (void*)bpf_task_pt_regs(bpf_get_current_task_btf()));
+}
+
 // Makes sure that userspace has the thread's Python stack, and gives a key for its native one, or
 // 0. Copying and unwinding are dear, so a stack is sent once, and known afterwards by its innermost
 // instruction, its depth, its Python instruction and `caller`.
@@ -43,22 +69,7 @@ static __always_inline __u64 NoteStacks(struct ThreadState* thread, __u32 proces
   if (bpf_map_lookup_elem(&sent_stacks, &key)) return key;
 
   const struct EventHeader header = MakeHeader(kEventNativeStack, process);
-  if (!MayCopy(header.time)) return 0;
-  // With no room the sample only lacks its native frames, which is no loss of events.
-  struct NativeStackEvent* event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
-  if (!event) return 0;
-  event->header = header;
-  event->key = key;
-  SaveForUnwinding(event->registers, user);
-  event->address = STACK_POINTER(user) & ~(kStackPageBytes - 1UL);
-  int pages = 0;
-  while (pages < kStackPages &&
-         bpf_probe_read_user(event->pages[pages], kStackPageBytes,
-                             (void*)(event->address + pages * kStackPageBytes)) == 0) {
-    ++pages;
-  }
-  event->page_count = pages;
-  bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+  if (!MayCopy(header.time) || !SendNativeStack(header, key, user)) return 0;
   const __u8 is_sent = 1;
   bpf_map_update_elem(&sent_stacks, &key, &is_sent, BPF_ANY);
   return key;

@@ -4,6 +4,8 @@
 #include "bpf/items.h"
 #include "bpf/python_stack.h"
 
+#define MOST_READING_NANOSECONDS 500000
+
 struct CallPlan call_plans[kMaxCallPlans];
 
 static __always_inline void AddItems(struct ThreadState* thread, const struct CallPlan* plan) {
@@ -51,6 +53,8 @@ static __always_inline void AddItems(struct ThreadState* thread, const struct Ca
 UPROBE
 int OnOpEnter(struct pt_regs* regs) {
   const __u64 cookie = bpf_get_attach_cookie(regs);
+  if (!IsInWindow(cookie >> 32)) return 0;
+  const __u64 started = bpf_ktime_get_ns();
   const struct CallPlan* plan = &call_plans[AT_MOST((__u32)cookie, kMaxCallPlans - 1)];
   struct ThreadState* thread = CurrentThread(1);
   if (thread) {
@@ -69,12 +73,16 @@ int OnOpEnter(struct pt_regs* regs) {
   // Last, so that the op's time does not include the reading.
   thread->call = (struct CallEvent){MakeHeader(kEventOpEnter, cookie >> 32), STACK_POINTER(regs),
                                     (__u32)cookie};
+  // Any longer, and the thread has been preempted.
+  thread->call.reading = AT_MOST(thread->call.header.time - started, MOST_READING_NANOSECONDS);
+  __sync_fetch_and_add(&MeterOf(cookie >> 32)->cost, thread->call.reading);
   Emit(&thread->call, sizeof(thread->call) + AT_MOST(thread->word_count, kMaxItemWords) * 8);
   return 0;
 }
 
 static __always_inline int EmitLeaving(struct pt_regs* regs, __u32 kind) {
   const __u64 cookie = bpf_get_attach_cookie(regs);
+  if (!IsInWindow(cookie >> 32)) return 0;
   struct CallEvent event = {MakeHeader(kind, cookie >> 32), STACK_POINTER(regs), (__u32)cookie};
   Emit(&event, sizeof(event));
   struct ThreadState* thread = CurrentThread(0);

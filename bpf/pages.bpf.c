@@ -1,18 +1,12 @@
 // Where resident memory comes from: a sample of page faults, and the calls that map and unmap.
 #include "bpf/native_stack.h"
+#include "bpf/sample.h"
 
 #define MAP_SHARED 0x01
 #define MAP_ANONYMOUS 0x20
 #define MADV_DONTNEED 4
 #define MADV_REMOVE 9
 #define MAX_ERRNO 4095
-
-// 0 unless it is traced.
-static __always_inline __u32 CurrentProcess(void) {
-  const __u32 pid = VisiblePid(CurrentTask());
-  const struct FollowedProcess* process = bpf_map_lookup_elem(&followed, &pid);
-  return process ? process->process : 0;
-}
 
 static __always_inline int EmitSite(struct SiteEvent* event, __u32 kind, __u32 process) {
   event->memory.header = MakeHeader(kind, process);
@@ -23,16 +17,11 @@ static __always_inline int EmitSite(struct SiteEvent* event, __u32 kind, __u32 p
 static __always_inline int EmitWithStacks(struct SiteEvent* event, __u32 kind, __u32 process,
                                           const struct pt_regs* user) {
   struct ThreadState* thread = CurrentThread(1);
+  const __u64 started = bpf_ktime_get_ns();
   if (thread) event->native_stack = NoteStacks(thread, process, user, 0);
+  ChargeSampling(process, started);
   return EmitSite(event, kind, process);
 }
-
-// As in linux/bpf_perf_event.h, which needs the C library's own pt_regs.
-struct bpf_perf_event_data {
-  struct pt_regs regs;
-  __u64 sample_period;
-  __u64 addr;
-};
 
 SEC("perf_event")
 int OnPageFault(struct bpf_perf_event_data* sample) {
@@ -42,9 +31,9 @@ int OnPageFault(struct bpf_perf_event_data* sample) {
   // This runs before the fault is handled. If the page can be read already, it is to be copied.
   __u8 byte;
   event.detail = bpf_probe_read_user(&byte, 1, (void*)event.memory.address) == 0;
-  // The user's registers, even if the kernel faulted, as when a read() fills a new buffer.
+  // The kernel may be what faulted, as when a read() fills a new buffer.
   struct pt_regs user = {};
-  bpf_probe_read_kernel(&user, sizeof(user), (void*)bpf_task_pt_regs(bpf_get_current_task_btf()));
+  ReadUserRegisters(&user);
   return EmitWithStacks(&event, kEventPageFault, process, &user);
 }
 
@@ -57,13 +46,8 @@ static __always_inline int EmitRemap(const struct pt_regs* call, __u64 result, _
   return 0;
 }
 
-// It runs for every system call on the machine, so it looks at the number before all else.
-SEC("raw_tracepoint/sys_exit")
-int OnSystemCall(struct bpf_raw_tracepoint_args* context) {
-  const struct pt_regs* registers = (void*)context->args[0];
-  const __u64 result = context->args[1];
-  __u64 number = 0;
-  bpf_probe_read_kernel(&number, sizeof(number), &SYSTEM_CALL_NUMBER(registers));
+static __always_inline int NoteMapping(const struct pt_regs* registers, __u64 result) {
+  const __u64 number = SYSTEM_CALL_NUMBER(registers);
   if (number != kMmap && number != kMunmap && number != kBrk && number != kMremap &&
       number != kMadvise)
     return 0;
@@ -93,10 +77,19 @@ int OnSystemCall(struct bpf_raw_tracepoint_args* context) {
   }
 }
 
+// It runs for every system call on the machine, so one program serves both subjects.
+SEC("tp_btf/sys_exit")
+int OnSystemCall(__u64* arguments) {
+  const struct pt_regs* registers = (void*)arguments[0];
+  SampleWait();
+  return NoteMapping(registers, arguments[1]);
+}
+
 // PyTraceMalloc_Track(domain, address, bytes), which numpy calls for each array's data whether or
 // not tracemalloc is on. An array often takes pages that a tensor touched first.
 UPROBE
 int OnArrayMade(struct pt_regs* regs) {
+  if (!IsInWindow(ProcessOfProbe(regs))) return 0;
   struct SiteEvent event = {.memory = {.address = ARGUMENT_2(regs), .bytes = ARGUMENT_3(regs)}};
   const __u64 to_next_page = -event.memory.address % kStackPageBytes;
   if (event.memory.bytes <= to_next_page) return 0;  // A page goes by its first byte.

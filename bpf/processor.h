@@ -7,6 +7,13 @@ struct pt_regs {
   unsigned long orig_ax, ip, cs, flags, sp, ss;
 };
 
+// As in linux/bpf_perf_event.h, which needs the C library's own pt_regs.
+struct bpf_perf_event_data {
+  struct pt_regs regs;
+  unsigned long sample_period;
+  unsigned long addr;
+};
+
 struct EntryRegisters {
   unsigned long arguments[6];
   unsigned long stack_pointer;
@@ -22,7 +29,7 @@ struct EntryRegisters {
 // A system call's first three arguments are where a function's are.
 #define SYSTEM_CALL_ARGUMENT_4(regs) ((regs)->r10)
 #define SYSTEM_CALL_NUMBER(regs) ((regs)->orig_ax)
-enum { kMmap = 9, kMunmap = 11, kBrk = 12, kMremap = 25, kMadvise = 28 };
+enum { kMmap = 9, kMunmap = 11, kBrk = 12, kMremap = 25, kMadvise = 28, kFutex = 202 };
 
 // In the order of their DWARF numbers.
 static __always_inline void SaveForUnwinding(__u64* saved, const struct pt_regs* regs) {

@@ -9,6 +9,26 @@ struct FollowedProcess {
   __u32 hold_signal;  // If not 0, raised at each library load for the tracer to intercept.
 };
 
+enum { kMeters = 4096, kBeatLabelWords = 8 };
+
+// What a process's uprobes have cost, and whether they report. Its id picks one of kMeters.
+struct Meter {
+  __u64 closed_at;  // 0 while its window is open.
+  __u64 cost;       // Nanoseconds: a bare trap for each hit, and the time spent on reading.
+  __u64 sampling;   // The nanoseconds that samples have taken from its main thread.
+  __u64 beats;
+  __u64 beat_hits;
+  __u32 hits_per_beat;
+  __u32 closes_at_beat;
+  __u64 beat_label[kBeatLabelWords];  // The label whose hits count. Zero if the site is an op's.
+};
+
+// Main threads are sampled at a rate of their own, so that a large pool cannot crowd them out.
+enum ThreadClass { kMainThreads, kOtherThreads, kThreadClasses };
+
+// The part of CPython's GIL that waiting threads sleep on, and its words.
+enum { kGilBytes = 208, kGilHolderOffset = 8, kGilLockedOffset = 16 };
+
 // What a probed function is, and so what to read at its entry.
 enum CallKind {
   kCallOp,        // Its arguments are as the plan lists them.
@@ -33,7 +53,7 @@ enum BirthSite {
   kBirthExternalBegins,
   kBirthExternalEnds,
   kBirthRequiresGrad,
-  kBirthRefused,
+  kBirthRefused,  // From here on they are probed between windows too.
   kBirthPinningNew,
   kBirthPinningGiven,
   kBirthPinningEnds,
@@ -88,6 +108,8 @@ struct CallPlan {
 // Offsets within CPython's structs. See target/python_layout.h.
 struct PythonOffsets {
   __u64 interpreters;  // The address of the list's head. 0 if there is no Python to read.
+  __u64 gil;           // The address of the GIL's struct, or 0 if it is not known.
+  __u64 collecting;    // That of the garbage collector's flag, or 0.
   __u16 interpreter_next, interpreter_threads;
   __u16 thread_next, thread_id, thread_frame, cframe_frame;
   __u16 frame_previous, frame_code, frame_position, frame_locals, frame_owner;

@@ -12,8 +12,9 @@ struct StorageFields {
 
 static __always_inline int EmitMemory(struct pt_regs* regs, __u32 kind, __u64 address,
                                       __u64 bytes) {
-  if (address == 0 && bytes == 0) return 0;  // An empty tensor.
-  return EmitAddress(regs, kind, address, bytes);
+  if (address != 0 || bytes != 0) return EmitAddress(regs, kind, address, bytes);
+  IsInWindow(ProcessOfProbe(regs));  // An empty tensor costs a trap too.
+  return 0;
 }
 
 // Returns whether the tensor has data, on the CPU unless `anywhere`.
@@ -110,6 +111,7 @@ static __always_inline int ReadBirth(__u32 site, const unsigned long* arguments,
 UPROBE
 int OnStorageBirth(struct pt_regs* regs) {
   const __u64 cookie = bpf_get_attach_cookie(regs);
+  if (!IsInWindow(cookie >> 32) && (__u32)cookie < kBirthRefused) return 0;
   struct ThreadState* thread = CurrentThread(1);
   struct EntryRegisters entry;
   SaveRegisters(&entry, regs);

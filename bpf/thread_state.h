@@ -25,6 +25,7 @@ struct Pinning {
 struct ThreadState {
   __u32 process;  // If this differs from the probe's, the rest is stale.
   __u32 layouts_version;
+  __u32 is_samplers;  // It is a processor's, and serves whichever thread is sampled there.
   struct TargetLayout layout;
   struct EntryRegisters entry;
 
@@ -89,7 +90,8 @@ static __always_inline struct ThreadState* CurrentThread(int create) {
   return bpf_map_lookup_elem(&threads, &tid);
 }
 
-// Userspace raises it after it changes a layout: a process can gain Python after its first op.
+// Userspace raises it after it changes a layout, since a process can gain Python after its first op,
+// and at a window's edges, where calls end unseen.
 __u32 layouts_version;
 
 static __always_inline void Refresh(struct ThreadState* thread, __u32 process) {
@@ -97,11 +99,12 @@ static __always_inline void Refresh(struct ThreadState* thread, __u32 process) {
   if (thread->process == process && thread->layouts_version == version) return;
   if (thread->process != process) {
     thread->process = process;
-    thread->depth = thread->sent_count = 0;
+    thread->sent_count = 0;
     thread->python_thread = 0;
     thread->layout = (struct TargetLayout){};
   }
   thread->layouts_version = version;
+  thread->depth = 0;
   const struct TargetLayout* layout = bpf_map_lookup_elem(&layouts, &process);
   if (layout) thread->layout = *layout;
 }

@@ -21,4 +21,5 @@
 TORCHTRACE_MARKER("torchtrace_shim_call_begins");
 TORCHTRACE_MARKER("torchtrace_shim_call_ends");
 TORCHTRACE_MARKER("torchtrace_shim_batch");
+TORCHTRACE_MARKER("torchtrace_shim_collect");
 TORCHTRACE_MARKER("torchtrace_shim_finalize");

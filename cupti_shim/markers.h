@@ -7,6 +7,7 @@ extern "C" {
 void torchtrace_shim_call_begins(const char* name, uint64_t correlation, uint64_t flags);
 void torchtrace_shim_call_ends();
 void torchtrace_shim_batch(const void* batch, uint64_t bytes);
+void torchtrace_shim_collect();
 void torchtrace_shim_finalize();
 }
 
@@ -19,7 +20,7 @@ bool IsProbed(Function* marker) {
 }
 
 inline bool TracerWantsCollection() {
-  return IsProbed(torchtrace_shim_call_begins) && IsProbed(torchtrace_shim_batch);
+  return (IsProbed(torchtrace_shim_call_begins) || IsProbed(torchtrace_shim_collect)) && IsProbed(torchtrace_shim_batch);
 }
 
 }  // namespace torchtrace::shim

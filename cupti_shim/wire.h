@@ -20,7 +20,7 @@ inline constexpr std::string_view kStartSymbol = "torchtrace_shim_start";
 
 // void (const char* name, uint64_t correlation, uint64_t flags), on the thread that makes a call of
 // CUDA's for which KindOfCall is not kNone. A driver call under a runtime call is not marked.
-// The shim collects while this marker and the one for batches are probed.
+// The shim collects while the marker for batches is probed, and this one or kCollectSymbol.
 inline constexpr std::string_view kCallBeginsSymbol = "torchtrace_shim_call_begins";
 inline constexpr uint64_t kDuringGraphCapture = 1;  // A flag: the call may run nothing.
 // void (void), when that call returns.
@@ -28,6 +28,8 @@ inline constexpr std::string_view kCallEndsSymbol = "torchtrace_shim_call_ends";
 // void (const void* batch, uint64_t bytes), on any thread. If this alone is still probed, the shim
 // delivers what is left, and then a status of kStopped.
 inline constexpr std::string_view kBatchSymbol = "torchtrace_shim_batch";
+// Never called. It keeps the shim collecting while the calls' probes come and go.
+inline constexpr std::string_view kCollectSymbol = "torchtrace_shim_collect";
 // Never called. If it was probed during collection, cuptiFinalize follows the end of that.
 inline constexpr std::string_view kFinalizeSymbol = "torchtrace_shim_finalize";
 

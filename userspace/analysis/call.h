@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <span>
 
+#include "analysis/extrapolation.h"
+#include "analysis/process_clock.h"
 #include "base/saturating.h"
 #include "capture/records.h"
 
@@ -63,8 +65,10 @@ struct Call {
   // False if its start or its end was not seen. The usage is then that of the part that was.
   bool whole = true;
   Ending ending = Ending::kReturned;
+  Nanos duration = 0;    // By the clock. The usage's times are without the probes'.
+  Nanos probe_time = 0;  // What was subtracted from its self time.
 
-  Nanos end() const { return enter.time + total.time; }
+  Nanos end() const { return enter.time + duration; }
   // A label that is split in pieces counts once.
   uint32_t count() const { return ending == Ending::kSuspended ? 0 : enter.weight; }
 };
@@ -86,6 +90,12 @@ class CallObserver {
   virtual void OnGpuWork(const GpuWork& /*work*/, const Launcher* /*launch*/, bool /*in_scope*/) {}
   // The last of `calls` is the one that waited.
   virtual void OnGpuWait(Callers /*calls*/, Nanos /*end*/, Nanos /*duration*/) {}
+  // Cut to the scope. Between windows, samples are all that there is of the ops.
+  virtual void OnSample(const Sample& /*sample*/, const StackFacts& /*facts*/, bool /*in_window*/) {}
+  virtual void OnStretch(ProcessId /*process*/, Nanos /*end*/, Stretch /*stretch*/) {}
+  // After the process's last call.
+  virtual void OnScaling(ProcessId /*process*/, const Scaling& /*scaling*/, const TimeSplit& /*time*/) {}
+  virtual void OnCpuAllowance(const CpuAllowance& /*allowance*/) {}
   virtual void OnSource(const SourceChange& /*change*/) {}
   virtual void OnProcessEnd(const ProcessEnd& /*end*/) {}
   // Bytes only: ProcessClock counts the time.

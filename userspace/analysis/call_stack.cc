@@ -4,8 +4,8 @@
 
 namespace torchtrace {
 
-CallStack::CallStack(ThreadId thread, Nanos since, CallObserver& observer)
-    : thread_(thread), observer_(observer), now_(since), since_(since), frames_(1) {}
+CallStack::CallStack(ThreadId thread, Nanos since, Nanos probe_cost, CallObserver& observer)
+    : thread_(thread), observer_(observer), probe_cost_(probe_cost), now_(since), since_(since), frames_(1) {}
 
 void CallStack::Enter(const OpEnter& enter, uint64_t flops) {
   if (frames_.size() > kMaxCallDepth) {
@@ -15,7 +15,11 @@ void CallStack::Enter(const OpEnter& enter, uint64_t flops) {
   Frame& parent = frames_.back();
   ++parent.child_count;
   if (parent.namesake) observer_.OnCall(*std::exchange(parent.namesake, std::nullopt), callers_);
-  frames_.emplace_back().self.flops = flops;
+  // Half of a trap comes before the event's time and half after, at the entry and at the exit.
+  parent.probe_time += probe_cost_ + enter.reading * kReadingUnit;
+  Frame& frame = frames_.emplace_back();
+  frame.self.flops = flops;
+  frame.probe_time = probe_cost_;
   callers_.emplace_back(enter).time = Advance(enter.time);
 }
 
@@ -32,7 +36,7 @@ void CallStack::ExitOrphan(const OrphanExit& exit) {
   const OpEnter enter{.time = since_, .thread = thread_, .name = exit.name};
   const Call call = Finish(enter, frames_[0], Advance(exit.time), Ending::kUnseen);
   observer_.OnCall(call, {});
-  frames_[0] = {.children = call.total};  // Its own parent may be an orphan too.
+  frames_[0] = {.children = call.total, .children_duration = call.duration};  // Its own parent may be an orphan too.
 }
 
 void CallStack::Cut(Nanos time, Nanos resume) {
@@ -49,6 +53,7 @@ void CallStack::Pop(Nanos time, Ending ending) {
   callers_.pop_back();
   Frame& parent = frames_.back();
   parent.children += call.total;
+  parent.children_duration += call.duration;
   if (in_op() && parent.child_count == 1 && callers_.back().name == call.enter.name) {
     parent.namesake = call;
   } else {
@@ -60,13 +65,19 @@ Call CallStack::Finish(const OpEnter& enter, const Frame& frame, Nanos time, End
   Call call{.enter = enter,
             .self = frame.self,
             .whole = !enter.resumed && ending != Ending::kUnseen,
-            .ending = ending};
-  call.self.time = time - enter.time - frame.children.time;
+            .ending = ending,
+            .duration = time - enter.time};
+  const Nanos own = call.duration - frame.children_duration;
+  call.probe_time = std::min(own, frame.probe_time);
+  call.self.time = own - call.probe_time;
   if (ending == Ending::kThrew) call.self.flops = 0;
   call.total = call.self;
   call.total += frame.children;
   if (call.self.flops > 0) call.total.flops = call.self.flops;
-  if (frame.namesake) call.self += frame.namesake->self;
+  if (frame.namesake) {
+    call.self += frame.namesake->self;
+    call.probe_time += frame.namesake->probe_time;
+  }
   return call;
 }
 

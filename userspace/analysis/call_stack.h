@@ -14,8 +14,8 @@ namespace torchtrace {
 // One thread's calls. As in torch.profiler, an only child with its parent's name merges into it.
 class CallStack {
  public:
-  // `since` is when the thread's ops began to be watched.
-  CallStack(ThreadId thread, Nanos since, CallObserver& observer);
+  // `since` is when the thread's ops began to be watched. Each probe hit takes `probe_cost`.
+  CallStack(ThreadId thread, Nanos since, Nanos probe_cost, CallObserver& observer);
 
   Callers callers() const { return callers_; }
   bool in_op() const { return frames_.size() > 1; }
@@ -25,6 +25,8 @@ class CallStack {
   void Exit(const OpExit& exit);
   void ExitOrphan(const OrphanExit& exit);
   void Charge(const Usage& bytes) { frames_.back().self += bytes; }
+  // For a hit that is neither an entry nor an exit.
+  void ChargeProbe() { frames_.back().probe_time += probe_cost_; }
   // The innermost call must have a caller.
   void ChargeCaller(const Usage& usage) { frames_[frames_.size() - 2].self += usage; }
 
@@ -35,6 +37,8 @@ class CallStack {
   struct Frame {
     Usage self;
     Usage children;
+    Nanos children_duration = 0;
+    Nanos probe_time = 0;
     uint32_t child_count = 0;
     std::optional<Call> namesake;  // The first child, held back while it may yet merge.
   };
@@ -45,6 +49,7 @@ class CallStack {
 
   ThreadId thread_;
   CallObserver& observer_;
+  Nanos probe_cost_;
   Nanos now_;
   Nanos since_;
   size_t ignored_depth_ = 0;

@@ -5,21 +5,22 @@
 
 namespace torchtrace {
 
-size_t GrowingTree::NodeOf(StackId stack, ChainId chain) {
-  size_t node = NodeOfStack(stack);
+size_t GrowingTree::NodeOf(StackId stack, ChainId chain, size_t root) {
+  size_t node = NodeOfStack(stack, root);
   for (const OpChains::Link& op : chains_.LinksOf(chain))
     node = Child(node, {.name = definitions_.TextOf(op.name), .kind = op.kind});
   return node;
 }
 
-size_t GrowingTree::NodeOfStack(StackId stack) {
-  const auto [entry, is_new] = stack_nodes_.try_emplace(stack, 0);
+size_t GrowingTree::NodeOfStack(StackId stack, size_t root) {
+  const auto [entry, is_new] = stack_nodes_.try_emplace({root, stack}, root);
   if (!is_new) return entry->second;
   std::vector<const StackFrame*> frames = definitions_.FramesOf(stack);
   std::reverse(frames.begin(), frames.end());
   for (const StackFrame* frame : frames) {
     if (frame->kind != FrameKind::kPython) {
       entry->second = Child(entry->second, {.name = definitions_.TextOf(frame->function),
+ .kind = frame->kind == FrameKind::kLabel ? OpKind::kLabel : OpKind::kOperator,
                                             .is_native = frame->kind == FrameKind::kNative});
       continue;
     }
@@ -66,18 +67,17 @@ std::vector<size_t> CallTree::StackOf(const Node& node) const {
 }
 
 void CallTreeBuilder::OnCall(const Call& call, Callers callers) {
-  const Usage self = call.self * call.enter.weight;
   if (!call.whole) {
     beside_nodes_.partial_calls += call.count();
-    beside_nodes_.in_partial_calls += self;
+    beside_nodes_.in_partial_calls += call.self * call.enter.weight;
     return;
   }
   ChainId chain = ChainId::kEmpty;
   for (const OpEnter& caller : callers) chain = chains_.Extend(chain, caller);
   const StackId stack = replay_.definitions().Get(call.enter.context).stack;
-  Sums& sums = sums_[{stack, chains_.Extend(chain, call.enter)}];
-  sums.calls += call.count();
-  sums.self += self;
+  CallSums& sums = sums_.OfCall(call.enter.thread.process, {stack, chains_.Extend(chain, call.enter)});
+  sums.count += call.count();
+  sums.AddUsage(call);
   beside_nodes_.estimated |= call.enter.weight != 1;
 }
 
@@ -93,23 +93,68 @@ void CallTreeBuilder::OnGpuWork(const GpuWork& work, const Launcher* launch, boo
     for (const OpEnter& call : launch->Path()) chain = chains_.Extend(chain, call);
     stack = replay_.definitions().Get(launch->enter.context).stack;
   }
-  Sums& sums = gpu_work_[{stack, chain, work.name}];
-  ++sums.calls;
+  CallSums& sums = gpu_work_[{stack, chain, work.name}];
+  ++sums.count;
   sums.self += {.gpu = {.time = work.duration}};
+}
+
+void CallTreeBuilder::OnSample(const Sample& sample, const StackFacts& facts, bool in_window) {
+  const std::string name = sample.is_in_pool ? "OpenMP pool" : thread_names_[sample.thread];
+  const auto add = [&](Activity activity, Nanos time) {
+    if (time == 0) return;
+    Nanos& sum = samples_[{name, sample.stack, activity}];
+    sum = SaturatingAdd(sum, time);
+  };
+  add(sample.collects_garbage ? Activity::kGc : Activity::kOps, sample.running);
+  add(sample.waits_for_gil ? Activity::kGil : Activity::kBlocked, sample.blocked);
+  add(Activity::kQueued, sample.queued);
+  add(Activity::kThrottled, sample.throttled);
+  if (in_window || sample.is_in_pool || !replay_.scope().label.empty()) return;
+  const StackId stack = replay_.definitions().Get(sample.context).stack;
+  ChainId chain = ChainId::kEmpty;
+  for (const NameId& op : facts.ops) {
+    chain = chains_.Extend(chain, {.name = op});
+    sums_.OfSample(sample.thread.process, {stack, chain}) +=
+        {.name = op,
+         .total = {.time = sample.duration()},
+         .self = {.time = &op == &facts.ops.back() ? sample.duration() : 0}};
+  }
+}
+
+void CallTreeBuilder::OnScaling(ProcessId process, const Scaling& scaling, const TimeSplit& /*time*/) {
+  sums_.Conclude(process, scaling, replay_.definitions());
+  beside_nodes_.estimated |= scaling.method != Scaling::Method::kExact;
+}
+
+void CallTreeBuilder::AddSamples(Metric metric, GrowingTree& tree) const {
+  static const std::map<Activity, std::string> notes = {{Activity::kGil, "[waiting for the GIL]"},
+                                                        {Activity::kGc, "[collecting garbage]"},
+                                                        {Activity::kQueued, "[queued for a processor]"},
+                                                        {Activity::kThrottled, "[throttled]"},
+                                                        {Activity::kBlocked, "[blocked]"}};
+  for (const auto& [key, time] : samples_) {
+    const auto& [thread, stack, activity] = key;
+    if (metric == Metric::kOnCpu && activity != Activity::kOps && activity != Activity::kGc) continue;
+    size_t node = tree.NodeOf(stack, ChainId::kEmpty, tree.Child(0, {.name = "[" + thread + "]", .kind = OpKind::kLabel}));
+    if (activity != Activity::kOps) node = tree.Child(node, {.name = notes.at(activity), .kind = OpKind::kLabel});
+    tree[node].self += {.time = time};
+  }
 }
 
 CallTree CallTreeBuilder::Build(Metric metric) const {
   GrowingTree growing(replay_.definitions(), chains_);
-  const auto add = [&](size_t node, const Sums& sums) {
-    growing[node].calls += sums.calls;
+  const auto add = [&](size_t node, const CallSums& sums) {
+    growing[node].calls += sums.count;
     growing[node].self += sums.self;
   };
   // In order, so that a capture always gives the same file.
   const auto in_order = [](const auto& sums) {
-    return std::map<typename std::decay_t<decltype(sums)>::key_type, Sums>(sums.begin(),
+    return std::map<typename std::decay_t<decltype(sums)>::key_type, CallSums>(sums.begin(),
                                                                            sums.end());
   };
-  if (metric == Metric::kGpu) {
+  if (IsSampled(metric)) {
+    AddSamples(metric, growing);
+  } else if (metric == Metric::kGpu) {
     for (const auto& [path, sums] : in_order(gpu_work_)) {
       const auto& [stack, chain, name] = path;
       const size_t launch =
@@ -121,10 +166,10 @@ CallTree CallTreeBuilder::Build(Metric metric) const {
           sums);
     }
   } else {
-    for (const auto& [path, sums] : in_order(sums_))
+    for (const auto& [path, sums] : in_order(sums_.result()))
       add(growing.NodeOf(path.first, path.second), sums);
   }
-  CallTree tree = beside_nodes_;
+  CallTree tree = IsSampled(metric) ? CallTree{} : beside_nodes_;
   std::move(growing).MoveInto(tree);
   return tree;
 }

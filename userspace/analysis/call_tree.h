@@ -12,6 +12,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "analysis/call.h"
+#include "analysis/call_sums.h"
 #include "analysis/describe.h"
 #include "analysis/metric.h"
 #include "analysis/op_chains.h"
@@ -57,7 +58,7 @@ class GrowingTree {
       : definitions_(definitions), chains_(chains) {}
 
   // The root is node 0.
-  size_t NodeOf(StackId stack, ChainId chain);
+  size_t NodeOf(StackId stack, ChainId chain, size_t root = 0);
   size_t Child(size_t parent, const CallTree::Frame& frame);
   CallTree::Node& operator[](size_t index) { return branches_[index].node; }
 
@@ -69,14 +70,14 @@ class GrowingTree {
     std::map<std::string_view, size_t> children;  // The keys point into frame_indices_.
   };
 
-  size_t NodeOfStack(StackId stack);
+  size_t NodeOfStack(StackId stack, size_t root);
 
   const Definitions& definitions_;
   const OpChains& chains_;
   std::vector<CallTree::Frame> frames_{{.name = "all"}};
   std::map<std::string, size_t> frame_indices_;
   std::vector<Branch> branches_{1};
-  absl::flat_hash_map<StackId, size_t> stack_nodes_;
+  absl::flat_hash_map<std::pair<size_t, StackId>, size_t> stack_nodes_;
 };
 
 class CallTreeBuilder final : public RecordSink, private CallObserver {
@@ -89,19 +90,25 @@ class CallTreeBuilder final : public RecordSink, private CallObserver {
   CallTree Build(Metric metric = Metric::kCpu) const;
 
  private:
-  struct Sums {
-    uint64_t calls = 0;
-    Usage self;
-  };
-
   void OnCall(const Call& call, Callers callers) override;
   void OnOutsideOps(ThreadId thread, const Usage& usage) override;
   void OnGpuWork(const GpuWork& work, const Launcher* launch, bool in_scope) override;
 
+  void OnSample(const Sample& sample, const StackFacts& facts, bool in_window) override;
+  void OnStretch(ProcessId process, Nanos end, Stretch stretch) override {
+    sums_.EndStretch(process, end, stretch);
+  }
+  void OnScaling(ProcessId process, const Scaling& scaling, const TimeSplit& time) override;
+  void OnThreadName(const ThreadName& name) override { thread_names_[name.thread] = name.name; }
+  void AddSamples(Metric metric, GrowingTree& tree) const;
+
   Replay replay_;
   OpChains chains_;
-  absl::flat_hash_map<std::pair<StackId, ChainId>, Sums> sums_;
-  absl::flat_hash_map<std::tuple<StackId, ChainId, NameId>, Sums> gpu_work_;
+  ScaledSums<std::pair<StackId, ChainId>> sums_;
+  absl::flat_hash_map<std::tuple<StackId, ChainId, NameId>, CallSums> gpu_work_;
+  // By the thread's name and the stack. The activity is kOps for all running time.
+  std::map<std::tuple<std::string, StackId, Activity>, Nanos> samples_;
+  absl::flat_hash_map<ThreadId, std::string> thread_names_;
   CallTree beside_nodes_;
 };
 

@@ -9,6 +9,7 @@ namespace torchtrace {
 namespace {
 
 constexpr uint8_t kCudaDeviceType = 1;
+constexpr HostSite kBetweenWindows = {NameId{UINT32_MAX}, ContextId::kNone};
 
 template <typename Key, typename Row>
 std::vector<Row> LongestFirst(const std::map<Key, Row>& by_key) {
@@ -27,13 +28,21 @@ GpuReportBuilder::Process& GpuReportBuilder::ProcessOf(ProcessId id) {
   return processes_.emplace(id, Process{pids_[id], GpuActivity(scope_.StepsOf(id))}).first->second;
 }
 
-void GpuReportBuilder::OnProcessEnd(ProcessId process) {
-  pids_.erase(process);
-  if (const auto found = processes_.find(process); found != processes_.end())
+void GpuReportBuilder::OnProcessEnd(const ProcessEnd& end) {
+  OnSource({end.time, end.process, Source::kOps, true});
+  pids_.erase(end.process);
+  if (const auto found = processes_.find(end.process); found != processes_.end())
     found->second.activity.EndPeriod();
 }
 
 void GpuReportBuilder::OnSource(const SourceChange& change) {
+  if (change.source == Source::kOps && (!change.on || processes_.contains(change.process))) {
+    Process& process = ProcessOf(change.process);
+    const std::optional<Nanos> since = std::exchange(process.untraced_since, std::nullopt);
+    if (since && process.has_gpu_times) process.activity.AddHostSpan(*since, change.time, kBetweenWindows);
+    if (!change.on) process.untraced_since = change.time;
+    process.has_windows |= !change.on;
+  }
   if (change.source != Source::kGpuWork || !change.on) return;
   Process& process = ProcessOf(change.process);
   process.has_gpu_times = true;
@@ -87,7 +96,7 @@ void GpuReportBuilder::OnWork(const GpuWork& work, const Launcher* launch, bool 
   sums = {sums.count + 1, SaturatingAdd(sums.time, work.duration),
           SaturatingAdd(sums.bytes, work.bytes)};
   totals_.time = SaturatingAdd(totals_.time, work.duration);
-  if (launch != nullptr) return;
+  if (launch != nullptr || ProcessOf(work.process).has_windows) return;
   ++totals_.unlaunched;
   totals_.unlaunched_time = SaturatingAdd(totals_.unlaunched_time, work.duration);
 }
@@ -129,6 +138,7 @@ std::vector<KernelRow> GpuReportBuilder::Kernels() const {
 
 void GpuReportBuilder::AddDevicesAndWaits(const Process& process, GpuReport& report) const {
   const auto words_for = [&](HostSite site) {
+    if (site == kBetweenWindows) return std::pair<std::string, std::string>("(between windows)", "");
     return std::pair(definitions_.TextOf(site.first), UserLocation(definitions_, site.second));
   };
   DeviceTimes busiest;

@@ -73,7 +73,7 @@ class GpuReportBuilder {
 
   // As in CallObserver.
   void OnProcess(const ProcessStart& start) { pids_[start.process] = start.pid; }
-  void OnProcessEnd(ProcessId process);
+  void OnProcessEnd(const ProcessEnd& end);
   void OnSource(const SourceChange& change);
   void OnCall(const Call& call, Callers callers);
   void OnWork(const GpuWork& work, const Launcher* launch, bool in_scope);
@@ -91,6 +91,8 @@ class GpuReportBuilder {
     uint32_t pid = 0;
     GpuActivity activity;
     bool has_gpu_times = false;
+    std::optional<Nanos> untraced_since;
+    bool has_windows = false;
     absl::flat_hash_set<uint32_t> launching_threads;
     absl::flat_hash_map<HostSite, Sums> waits;
   };

@@ -34,7 +34,9 @@ std::optional<Finding> FindInProcess(const Report& report, const ProcessSummary&
     if (device.pid == process.pid) watched = std::max(watched, device.busy + device.idle);
   }
   const bool has_times = watched > 0;
-  const auto whole = static_cast<double>(has_times ? watched : process.time.traced);
+  // Waits are seen only in windows.
+  const double coverage = static_cast<double>(process.time.traced) / static_cast<double>(std::max<Nanos>(process.time.whole(), 1));
+  const double whole = has_times ? coverage * static_cast<double>(watched) : static_cast<double>(process.time.traced);
   const auto cost_of = [&](const WaitRow& wait) { return has_times ? LostTo(wait) : wait.time; };
   std::vector<WaitRow> waits;
   WaitRow all;
@@ -47,7 +49,7 @@ std::optional<Finding> FindInProcess(const Report& report, const ProcessSummary&
     cost = SaturatingAdd(cost, cost_of(wait));
   }
   const double many = report.steps.count > 0
-                          ? kManyWaitsInAStep * static_cast<double>(report.steps.count)
+                          ? kManyWaitsInAStep * coverage * static_cast<double>(report.steps.count)
                           : kManyWaitsInASecond * whole / kSecond;
   const double share = whole > 0 ? static_cast<double>(cost) / whole : 0;
   if (has_times ? share < kLeastLostShare

@@ -88,6 +88,8 @@ class DeviceBuilder {
     return growth_.Findings(device_.process.pid, device_.device, definitions);
   }
 
+  bool goes_by_censuses() const { return growth_.goes_by_censuses(); }
+
   DeviceMemory Finish() && {
     CategoryBytes bytes;
     for (size_t i = 0; i < moments_.size(); ++i) {
@@ -280,11 +282,13 @@ absl::StatusOr<MemoryReport> BuildMemoryReport(const Survey& survey, CaptureSour
   std::map<ProcessId, TensorEvidence> evidence;
   for (auto& [key, builder] : builders.devices) {
     std::vector<Finding> own = builder.Findings(report.definitions);
+    const bool is_settled = builder.goes_by_censuses();
     DeviceMemory& device = report.devices.emplace_back(std::move(builder).Finish());
     device.peak_is_lower_bound |= survey.coverage.has_gaps;
     if (device.refusals > 0) own.push_back(ExplainRefusal(report, device));
     if (device.device.is_cpu()) {
       evidence[key.first] = EvidenceOf(report, device, findings[key.first] = own);
+      evidence[key.first].is_exact |= is_settled;
     } else {
       report.findings.insert(report.findings.end(), own.begin(), own.end());
     }

@@ -10,9 +10,11 @@ namespace torchtrace {
 namespace {
 
 // In the order of the enum.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kNamesAndTitles = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 12> kNamesAndTitles = {{
     {"cpu", "CPU time in ops"},
     {"gpu", "GPU time"},
+    {"wall", "Wall time of each thread, waiting included"},
+    {"on-cpu", "Time on a processor"},
     {"allocated", "Tensor memory allocated in ops"},
     {"gpu-allocated", "GPU memory allocated in ops"},
     {"peak", "Tensor memory at the peak"},
@@ -35,18 +37,8 @@ absl::StatusOr<Metric> ParseMetric(std::string_view text) {
   for (size_t i = 0; i < kNamesAndTitles.size(); ++i) {
     if (text == kNamesAndTitles.at(i).first) return static_cast<Metric>(i);
   }
-  const std::string remedy = fmt::format("Use {}.", kMetricNames);
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 1> kNotRecorded = {{
-      {"wall", "wall-clock samples"},
-  }};
-  for (const auto& [name, data] : kNotRecorded) {
-    if (text != name) continue;
-    return Problem(absl::StatusCode::kNotFound,
-                   fmt::format("the capture has no {}, which the metric {} needs", data, name),
-                   remedy);
-  }
   return Problem(absl::StatusCode::kInvalidArgument, fmt::format("'{}' is not a metric", text),
-                 remedy);
+                 fmt::format("Use {}.", kMetricNames));
 }
 
 uint64_t AmountOf(const Usage& usage, Metric metric) {

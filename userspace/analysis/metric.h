@@ -13,6 +13,8 @@ namespace torchtrace {
 enum class Metric {
   kCpu,
   kGpu,
+  kWall,
+  kOnCpu,
   kAllocated,
   kGpuAllocated,
   kPeak,
@@ -24,14 +26,14 @@ enum class Metric {
 };
 
 inline constexpr std::string_view kMetricNames =
-    "cpu, gpu, allocated, gpu-allocated, peak, live, resident, heap, heap-peak or heap-allocated";
+    "cpu, gpu, wall, on-cpu, allocated, gpu-allocated, peak, live, resident, heap, heap-peak or heap-allocated";
 
-inline bool IsTime(Metric metric) { return metric <= Metric::kGpu; }
+inline bool IsTime(Metric metric) { return metric <= Metric::kOnCpu; }
+inline bool IsSampled(Metric metric) { return metric == Metric::kWall || metric == Metric::kOnCpu; }
 // Whether the memory report has it, and not the rows of calls.
 inline bool IsOfMemory(Metric metric) { return metric >= Metric::kPeak; }
 inline bool IsOfHost(Metric metric) { return metric >= Metric::kResident; }
 
-// kNotFound for a metric that no capture has data for, and kInvalidArgument for any other word.
 absl::StatusOr<Metric> ParseMetric(std::string_view text);
 std::string_view TitleOf(Metric metric);
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "analysis/step.h"
+#include "base/saturating.h"
 #include "base/units.h"
 
 namespace torchtrace {
@@ -13,6 +14,7 @@ struct TimeSplit {
   Nanos untraced = 0;     // It had libtorch, and its ops were not being seen.
   Nanos outside_ops = 0;  // The part of `traced` in which none of its threads was in an op.
 
+  Nanos whole() const { return SaturatingAdd(traced, untraced); }
   TimeSplit& operator+=(const TimeSplit& other);
 };
 

@@ -41,6 +41,12 @@ void Replay::OnCall(const Call& call, Callers callers) {
   step_finder_.OnCall(call, callers);
   const bool in_scope = IsInScope(call.enter, callers, call.end());
   if (in_scope) observer_.OnCall(call, callers);
+  if (in_scope && call.whole) coverage_.probe_time = SaturatingAdd(coverage_.probe_time, call.probe_time);
+  if (coverage_.info.budget && call.enter.kind != OpKind::kLabel) {
+    Process& process = processes_.at(call.enter.thread.process);
+    if (process.steps == nullptr || IsWithinSteps(*process.steps, call.enter.time, call.end()))
+      process.extrapolation.OnOpTime(call.self.time);
+  }
   if (has_gpu_calls_)
     processes_.at(call.enter.thread.process).launches.OnCall(call, callers.size(), in_scope);
 }
@@ -73,14 +79,15 @@ uint64_t Replay::FlopsOf(const OpEnter& enter) {
 
 void Replay::On(const CaptureInfo& info) {
   coverage_.info = info;
+  coverage_.info.probe_cost = std::min(info.probe_cost, kMillisecond);
   step_finder_.OnCaptureInfo(info);
 }
 
 Coverage Replay::coverage() const {
   Coverage coverage = coverage_;
-  const double in_probes =
-      static_cast<double>(most_hits_on_a_thread_) * static_cast<double>(coverage.info.probe_cost);
-  coverage.overhead = Slowdown(in_probes, static_cast<double>(longest_traced_));
+  coverage.overhead = coverage.info.budget ? most_spent_share_
+                                           : Slowdown(static_cast<double>(most_probe_time_),
+                                                      static_cast<double>(longest_traced_));
   if (coverage.missed_processes > 0) {
     coverage.warnings.insert(
         FormatCountOf(coverage.missed_processes, "forked process", "forked processes") +
@@ -129,7 +136,17 @@ void Replay::On(const ProcessEnd& end) {
   process.clock.SetTracing(end.time, false);
   for (const ThreadId thread : threads) On(ThreadEnd{end.time, thread});
 
-  step_finder_.OnProcessEnd(end.process);
+  const Scaling scaling = process.extrapolation.Result();
+  step_finder_.OnProcessEnd(end.process, scaling);
+  observer_.OnScaling(end.process, scaling, process.clock.split());
+  coverage_.is_estimated |= scaling.method != Scaling::Method::kExact;
+  coverage_.traced_steps = std::max(coverage_.traced_steps, scaling.traced_steps);
+  // The budget is for any three seconds, so a shorter life is measured against that.
+  const Nanos life = end.time - process.start.time;
+  most_spent_share_ = std::max(
+      most_spent_share_,
+      Slowdown(static_cast<double>(process.spent),
+               static_cast<double>(process.start.time > first_start_ ? std::max(life, 3 * kSecond) : life)));
   observer_.OnProcessEnd(end);
   if (process.has_gpu_times) {
     coverage_.launches.launches += process.launches.counts().launches;
@@ -142,7 +159,7 @@ void Replay::On(const ProcessEnd& end) {
   coverage_.end = std::max(coverage_.end, end.time);
   longest_traced_ = std::max(longest_traced_, end.time - process.start.time - split.untraced);
   // The probes may have gone in just as it exited.
-  if (process.first_traced > end.time) ++coverage_.missed_processes;
+  if (process.first_traced > end.time && scaling.method == Scaling::Method::kExact && coverage_.info.budget != 0U) ++coverage_.missed_processes;
   if (const auto summary = summaries_.find(end.process); summary != summaries_.end()) {
     summary->second.time += split;
   }
@@ -156,7 +173,8 @@ void Replay::On(const ThreadEnd& end) {
   if (thread.calls.in_op()) thread.process.clock.ThreadLeftOps(end.time);
   thread.calls.Cut(end.time, end.time);
   thread.process.launches.OnThreadEnd(end.thread.tid);
-  most_hits_on_a_thread_ = std::max(most_hits_on_a_thread_, thread.hits);
+  most_probe_time_ = std::max(most_probe_time_, thread.probe_time);
+  last_thread_ = {};
   threads_.erase(found);
 }
 
@@ -169,15 +187,64 @@ void Replay::On(const SourceChange& change) {
     coverage_.has_gpu_times |= process->second.has_gpu_times |= change.on;
   }
   if (change.source != Source::kOps) return;
-  process->second.clock.SetTracing(change.time, change.on);
-  if (change.on) process->second.first_traced = std::min(process->second.first_traced, change.time);
+  SetTracing(process->second, change.time, change.on);
+  if (coverage_.info.budget) process->second.extrapolation.OnWindow(change.on);
+}
+
+void Replay::SetTracing(Process& process, Nanos time, bool on) {
+  process.clock.SetTracing(time, on);
+  if (on) process.first_traced = std::min(process.first_traced, time);
+  if (!on) step_finder_.OnGap(process.start.process);
   for (auto& [id, thread] : threads_) {
-    if (id.process == change.process) thread.calls.Cut(change.time, change.time);
+    if (&thread.process == &process) thread.calls.Cut(time, time);
   }
 }
 
+void Replay::On(const Sample& whole) {
+  constexpr Nanos kLongestSample = 1'000'000 * kSecond;
+  const auto found = processes_.find(whole.thread.process);
+  if (found == processes_.end() || whole.duration() > kLongestSample) return;
+  Process& process = found->second;
+  ++coverage_.samples;
+  const StackFacts& facts = stack_facts_.Of(whole.stack);
+  const bool has_windows = coverage_.info.budget.has_value();
+  if (has_windows) process.extrapolation.OnSample(whole, !facts.ops.empty() && !whole.is_in_pool);
+  const auto is_the_label = [&](NameId name) { return definitions_.TextOf(name) == scope_.label; };
+  if (!scope_.label.empty() && std::none_of(facts.labels.begin(), facts.labels.end(), is_the_label) &&
+      std::none_of(facts.ops.begin(), facts.ops.end(), is_the_label))
+    return;
+  Sample sample = whole;
+  if (process.steps != nullptr) {
+    const Nanos within = TimeInSteps(*process.steps, sample.time - sample.duration(), sample.time);
+    if (within == 0) return;
+    const double share = static_cast<double>(within) / static_cast<double>(sample.duration());
+    for (Nanos* time : {&sample.running, &sample.queued, &sample.throttled, &sample.blocked})
+      *time = Scaled(*time, share);
+  }
+  observer_.OnSample(sample, facts, !has_windows || process.extrapolation.is_in_window());
+}
+
+void Replay::On(const Beat& beat) {
+  const auto process = processes_.find(beat.thread.process);
+  if (process == processes_.end() || !coverage_.info.budget) return;
+  const auto thread = threads_.find(beat.thread);
+  const auto [stretch, step] = process->second.extrapolation.OnBeat(
+      beat, thread != threads_.end() ? thread->second.calls.callers().size() : 0);
+  step_finder_.OnBeat(beat, step);
+  observer_.OnStretch(beat.thread.process, beat.time, stretch);
+}
+
+void Replay::On(const Spending& spending) {
+  if (const auto process = processes_.find(spending.process); process != processes_.end())
+    process->second.spent = SaturatingAdd(process->second.spent, spending.cost);
+}
+
+void Replay::On(const NodeMade& made) {
+  if (Thread* thread = Hit(made.thread)) thread->calls.ChargeProbe();
+}
+
 void Replay::On(const OpEnter& enter) {
-  Thread* thread = Hit(enter.thread);
+  Thread* thread = Hit(enter.thread, enter.reading * kReadingUnit);
   if (thread == nullptr) return;
   if (!thread->calls.in_op()) thread->process.clock.ThreadEnteredOps(enter.time);
   step_finder_.OnEnter(enter, thread->calls.callers());
@@ -257,6 +324,7 @@ void Replay::On(const TensorFree& free) {
 void Replay::Charge(ThreadId id, Nanos time, const Usage& bytes) {
   Thread* thread = Hit(id);
   if (thread == nullptr) return;
+  thread->calls.ChargeProbe();
   const StepList* steps = thread->process.steps;
   if (steps != nullptr && !IsWithinSteps(*steps, time, time)) return;
   thread->calls.Charge(bytes);
@@ -286,6 +354,7 @@ void Replay::On(const Loss& loss) {
   step_finder_.OnGap();
   for (auto& [id, thread] : threads_) thread.calls.Cut(since, loss.time);
   for (auto& [id, process] : processes_) {
+    process.extrapolation.OnLoss();
     if (!process.clock.tracing()) continue;
     process.clock.SetTracing(since, false);
     process.clock.SetTracing(loss.time, true);
@@ -296,22 +365,26 @@ void Replay::On(const FileGap& gap) {
   coverage_.has_gaps = true;
   coverage_.warnings.insert(
       fmt::format("The capture is incomplete: {}. These figures are for the rest.", gap.cause));
-  for (auto& [id, process] : processes_) {
-    On(SourceChange{.time = gap.time, .process = id, .source = Source::kOps, .on = false});
-  }
+  for (auto& [id, process] : processes_) SetTracing(process, gap.time, false);
   EndAllProcesses(gap.time + gap.duration);
 }
 
-Replay::Thread* Replay::Hit(ThreadId id) {
-  auto found = threads_.find(id);
-  if (found == threads_.end()) {
-    const auto process = processes_.find(id.process);
-    if (process == processes_.end()) return nullptr;
-    CallStack calls(id, process->second.clock.window_start(), *this);
-    found = threads_.try_emplace(id, Thread{process->second, std::move(calls)}).first;
+Replay::Thread* Replay::Hit(ThreadId id, Nanos reading) {
+  const Nanos probe_cost = coverage_.info.probe_cost;
+  if (last_thread_.second == nullptr || last_thread_.first != id) {
+    auto found = threads_.find(id);
+    if (found == threads_.end()) {
+      const auto process = processes_.find(id.process);
+      if (process == processes_.end()) return nullptr;
+      CallStack calls(id, process->second.clock.window_start(), probe_cost, *this);
+      found = threads_.try_emplace(id, Thread{process->second, std::move(calls)}).first;
+    }
+    last_thread_ = {id, &found->second};
   }
-  ++found->second.hits;
-  return &found->second;
+  Thread& thread = *last_thread_.second;
+  thread.probe_time = SaturatingAdd(thread.probe_time, probe_cost + reading);
+  thread.process.extrapolation.OnProbeTime(probe_cost + reading);
+  return &thread;
 }
 
 void Replay::EndAllProcesses(Nanos time) {

@@ -45,6 +45,10 @@ struct Coverage {
   LaunchCounts launches;
   uint64_t dropped_gpu_work = 0;
   double overhead = 0;
+  Nanos probe_time = 0;  // Subtracted from the calls in the scope.
+  bool is_estimated = false;  // A process was traced in windows, or not at all but for samples.
+  uint64_t traced_steps = 0;  // The whole ones that windows held.
+  uint64_t samples = 0;
   std::set<std::string> warnings;
 
   double TracedShare() const;
@@ -76,13 +80,15 @@ class Replay final : public RecordSink, private CallObserver {
     ProcessClock clock;
     const StepList* steps = nullptr;
     Launches launches;
+    Extrapolation extrapolation{steps};
+    Nanos spent = 0;
     bool has_gpu_times = false;
     Nanos first_traced = std::numeric_limits<Nanos>::max();
   };
   struct Thread {
     Process& process;
     CallStack calls;
-    uint64_t hits = 0;
+    Nanos probe_time = 0;
     // The op that has just made a copy, and how long that took.
     std::pair<uint64_t, Nanos> last_transfer;
   };
@@ -111,7 +117,11 @@ class Replay final : public RecordSink, private CallObserver {
   void On(const PoolExhausted& refusal);
   void On(const GpuWork& work);
   void On(const GpuWorkDropped& dropped);
-  void On(const NodeMade& made) { Hit(made.thread); }
+  void On(const NodeMade& made);
+  void On(const Sample& sample);
+  void On(const Beat& beat);
+  void On(const Spending& spending);
+  void On(const CpuAllowance& allowance) { observer_.OnCpuAllowance(allowance); }
   void On(const OutOfMemory& kill);
   void On(const Loss& loss);
   void On(const Notice& notice) { coverage_.warnings.insert(notice.text); }
@@ -124,19 +134,23 @@ class Replay final : public RecordSink, private CallObserver {
   bool IsUnderLabel(const OpEnter& enter, Callers callers) const;
   uint64_t FlopsOf(const OpEnter& enter);
   // Counts a probe hit on the thread. Null if its process is unknown.
-  Thread* Hit(ThreadId id);
+  Thread* Hit(ThreadId id, Nanos reading = 0);
+  void SetTracing(Process& process, Nanos time, bool on);
   void EndAllProcesses(Nanos time);
 
   CallObserver& observer_;
   Scope scope_;
   Definitions definitions_;
   StepFinder step_finder_;
+  StackFactsCache stack_facts_{definitions_};
   absl::flat_hash_map<std::pair<NameId, InputsId>, uint64_t> flops_;
   Coverage coverage_;
   bool has_gpu_calls_ = false;
   Nanos first_start_ = -1;
   Nanos longest_traced_ = 0;
-  uint64_t most_hits_on_a_thread_ = 0;
+  Nanos most_probe_time_ = 0;  // Of one thread.
+  double most_spent_share_ = 0;
+  std::pair<ThreadId, Thread*> last_thread_;
   std::map<ProcessId, Process> processes_;
   std::map<ProcessId, ProcessSummary> summaries_;
   absl::node_hash_map<ThreadId, Thread> threads_;

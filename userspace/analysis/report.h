@@ -10,6 +10,7 @@
 #include "analysis/gpu_report.h"
 #include "analysis/replay.h"
 #include "analysis/row_table.h"
+#include "analysis/time_report.h"
 #include "capture/records.h"
 
 namespace torchtrace {
@@ -27,6 +28,7 @@ struct Report {
   bool estimated = false;
   Coverage coverage;
   GpuReport gpu;
+  TimeReport time;
   std::vector<Finding> findings;  // The weightiest first.
 
   // The sum of every call's own usage, and of that outside any.
@@ -58,8 +60,14 @@ class ReportBuilder final : public RecordSink, private CallObserver {
   void OnGpuWait(Callers calls, Nanos end, Nanos duration) override {
     gpu_.OnWait(calls, end, duration);
   }
+  void OnSample(const Sample& sample, const StackFacts& facts, bool in_window) override;
+  void OnStretch(ProcessId process, Nanos end, Stretch stretch) override {
+    whole_.sums().EndStretch(process, end, stretch);
+  }
+  void OnScaling(ProcessId process, const Scaling& scaling, const TimeSplit& time) override;
+  void OnCpuAllowance(const CpuAllowance& allowance) override { times_.OnAllowance(allowance); }
   void OnSource(const SourceChange& change) override { gpu_.OnSource(change); }
-  void OnProcessEnd(const ProcessEnd& end) override { gpu_.OnProcessEnd(end.process); }
+  void OnProcessEnd(const ProcessEnd& end) override { gpu_.OnProcessEnd(end); }
 
   Grouping grouping_;
   Replay replay_;
@@ -67,6 +75,8 @@ class ReportBuilder final : public RecordSink, private CallObserver {
   RowTable partial_{grouping_};
   GpuReportBuilder gpu_{replay_.definitions(), replay_.scope()};
   Owners owners_;
+  ThreadTimes times_;
+  std::map<ProcessId, Usage> unscaled_outside_ops_;
   Usage outside_ops_;
   bool estimated_ = false;
 };

@@ -76,29 +76,49 @@ absl::StatusOr<Grouping> ParseGrouping(std::string_view text) {
   return grouping;
 }
 
-void RowTable::Add(const Call& call) {
-  Sums& sums = SumsOf(call);
-  sums.count += call.count();
-  sums.exceptions += call.ending == Ending::kThrew ? call.enter.weight : 0;
+RowTable::Key RowTable::KeyOf(NameId name, ContextId context, InputsId inputs, ThreadId thread) const {
+  const ThreadId owner{grouping_.thread || grouping_.process ? thread.process : ProcessId::kNone,
+                       grouping_.thread ? thread.tid : 0};
+  return {name, context, grouping_.shapes ? inputs : InputsId::kNone, owner};
 }
 
-RowTable::Sums& RowTable::SumsOf(const Call& call) {
+void RowTable::Add(const Call& call) {
   const OpEnter& enter = call.enter;
-  const ThreadId owner{
-      grouping_.thread || grouping_.process ? enter.thread.process : ProcessId::kNone,
-      grouping_.thread ? enter.thread.tid : 0};
-  Sums& sums = sums_[Key(enter.name, enter.context,
-                         grouping_.shapes ? enter.inputs : InputsId::kNone, owner)];
-  sums.total += call.total * enter.weight;
-  sums.self += call.self * enter.weight;
-  return sums;
+  CallSums& sums = sums_.OfCall(enter.thread.process, KeyOf(enter.name, enter.context, enter.inputs, enter.thread));
+  sums.AddUsage(call);
+  sums.count += call.count();
+  sums.exceptions += call.ending == Ending::kThrew ? enter.weight : 0;
+}
+
+void RowTable::AddUsage(const Call& call) {
+  const OpEnter& enter = call.enter;
+  sums_.OfEarlierCall(enter.thread.process, enter.time, KeyOf(enter.name, enter.context, enter.inputs, enter.thread))
+      .AddUsage(call);
+}
+
+void RowTable::AddSample(const Sample& sample, const StackFacts& facts, bool in_window) {
+  if (facts.ops.empty()) return;
+  const ProcessId process = sample.thread.process;
+  if (sample.is_in_pool) {
+    const Key key = KeyOf(facts.ops.back(), sample.context, InputsId::kNone, {process, sample.serves});
+    sums_.Directly(key) += {.name = facts.ops.back(), .pool_time = sample.running};
+    return;
+  }
+  for (size_t depth = 0; !in_window && depth < facts.ops.size(); ++depth) {
+    const NameId name = facts.ops[depth];
+    sums_.OfSample(process, KeyOf(name, sample.context, InputsId::kNone, sample.thread)) +=
+        {.name = name,
+         .total = {.time = sample.duration()},
+         .self = {.time = depth + 1 == facts.ops.size() ? sample.duration() : 0},
+         .is_sampled = true};
+  }
 }
 
 std::vector<OpRow> RowTable::Rows(const Definitions& definitions, const Owners& owners) const {
   // By context, so that each stack is put in words once.
-  std::vector<const std::pair<const Key, Sums>*> entries;
-  entries.reserve(sums_.size());
-  for (const auto& entry : sums_) entries.push_back(&entry);
+  std::vector<const std::pair<const Key, CallSums>*> entries;
+  entries.reserve(sums_.result().size());
+  for (const auto& entry : sums_.result()) entries.push_back(&entry);
   std::sort(entries.begin(), entries.end(), [](auto* a, auto* b) {
     return std::get<ContextId>(a->first) < std::get<ContextId>(b->first);
   });
@@ -116,13 +136,19 @@ std::vector<OpRow> RowTable::Rows(const Definitions& definitions, const Owners& 
     group.row.exceptions += sums.exceptions;
     group.row.total += sums.total;
     group.row.self += sums.self;
+    group.row.pool_time = SaturatingAdd(group.row.pool_time, sums.pool_time);
+    group.row.is_sampled |= sums.is_sampled;
     group.AddDtypes(definitions.Get(std::get<InputsId>(key)));
     if (const SourceLine* line = UserLine(stack))
       group.AddLine(*line, SaturatingAdd(sums.total.time, sums.total.gpu.time));
   }
   std::vector<OpRow> rows;
   rows.reserve(groups.size());
-  for (auto& [identity, group] : groups) rows.push_back(std::move(group).Finish());
+  for (auto& [identity, group] : groups) {
+    // A pool's samples alone make no row.
+    if (group.row.pool_time == 0 || group.row.count > 0 || group.row.total.time > 0)
+      rows.push_back(std::move(group).Finish());
+  }
   return rows;
 }
 

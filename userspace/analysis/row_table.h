@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "analysis/call.h"
+#include "analysis/call_sums.h"
 #include "analysis/describe.h"
 #include "base/status.h"
 #include "capture/definitions.h"
@@ -40,6 +40,8 @@ struct OpRow {
   uint64_t exceptions = 0;
   Usage total;
   Usage self;
+  Nanos pool_time = 0;      // As in CallSums.
+  bool is_sampled = false;
   std::optional<SourceLine> top_line;  // The user line that accounts for most of its time.
 
   // These are set as the grouping asks.
@@ -72,32 +74,28 @@ struct Owners {
 
 class RowTable {
  public:
+  // Finer than a row: the context is always kept, to find each row's top line.
+  using Key = std::tuple<NameId, ContextId, InputsId, ThreadId>;
+
   explicit RowTable(Grouping grouping) : grouping_(grouping) {}
 
   void Add(const Call& call);
   // More usage for a call that has been added.
-  void AddUsage(const Call& call) { SumsOf(call); }
+  void AddUsage(const Call& call);
+  void AddSample(const Sample& sample, const StackFacts& facts, bool in_window);
 
-  // In order of name.
+  // In order of name, for the processes that `sums` has concluded.
   std::vector<OpRow> Rows(const Definitions& definitions, const Owners& owners) const;
 
- private:
-  // Finer than a row: the context is always kept, to find each row's top line.
-  using Key = std::tuple<NameId, ContextId, InputsId, ThreadId>;
-  struct Sums {
-    uint64_t count = 0;
-    uint64_t exceptions = 0;
-    Usage total;
-    Usage self;
-  };
+  ScaledSums<Key>& sums() { return sums_; }
 
-  // With the call's usage added.
-  Sums& SumsOf(const Call& call);
+ private:
+  Key KeyOf(NameId name, ContextId context, InputsId inputs, ThreadId thread) const;
   OpRow Identify(const Key& key, const std::vector<SourceLine>& stack,
                  const Definitions& definitions, const Owners& owners) const;
 
   Grouping grouping_;
-  absl::flat_hash_map<Key, Sums> sums_;
+  ScaledSums<Key> sums_;
 };
 
 }  // namespace torchtrace

@@ -6,11 +6,9 @@
 #include <vector>
 
 #include "base/units.h"
+#include "capture/records.h"
 
 namespace torchtrace {
-
-// In order of preference.
-enum class StepSource { kNamed, kOptimizer, kDataLoader, kModule, kNone };
 
 struct Step {
   uint64_t number = 0;  // From 0, in its process.
@@ -37,6 +35,7 @@ struct StepSummary {
   StepSource source = StepSource::kNone;
   std::string marker;  // The label, op or module that the steps go by.
   uint64_t count = 0;
+  uint64_t uncounted = 0;  // The part of `count` that is an estimate.
   Nanos median = 0;
   Nanos p95 = 0;
   Step slowest;

@@ -22,11 +22,11 @@ void StepFinder::OnEnter(const OpEnter& enter, Callers callers) {
     const bool has_room = process.candidates.size() < kMaxCandidates ||
                           process.candidates.contains({StepSource::kModule, enter.starts_module});
     process.current_module =
-        has_room ? &CandidateOf(process, StepSource::kModule, enter.starts_module) : nullptr;
+        has_room ? &CandidateOf(process, StepSource::kModule, enter.starts_module, enter.thread.tid) : nullptr;
     if (has_room) process.current_module->series.BeginStep(enter.time, process.work, callers);
   }
   if (IsOutermostLabel(enter, callers, kDataLoaderLabel)) {
-    CandidateOf(process, StepSource::kDataLoader, enter.name)
+    CandidateOf(process, StepSource::kDataLoader, enter.name, enter.thread.tid)
         .series.BeginStep(enter.time, process.work, callers);
   } else if (IsOutermostLabel(enter, callers, kOptimizerLabel)) {
     const ContextId previous = std::exchange(process.optimizer_context, enter.context);
@@ -58,11 +58,11 @@ void StepFinder::OnCall(const Call& call, Callers callers) {
   if (!options_.step_on.empty()) {
     if (definitions_.TextOf(call.enter.name) == options_.step_on &&
         std::none_of(callers.begin(), callers.end(), is_namesake)) {
-      end_step(CandidateOf(process, StepSource::kNamed, call.enter.name).series);
+      end_step(CandidateOf(process, StepSource::kNamed, call.enter.name, call.enter.thread.tid).series);
     }
   } else if (IsOutermostLabel(call.enter, callers, kOptimizerLabel)) {
     const bool is_first = !process.candidates.contains({StepSource::kOptimizer, NameId::kNone});
-    StepSeries& series = CandidateOf(process, StepSource::kOptimizer, call.enter.name).series;
+    StepSeries& series = CandidateOf(process, StepSource::kOptimizer, call.enter.name, call.enter.thread.tid).series;
     if (process.optimizer_follows_another && !is_first) {
       series.ExtendStep(call.end(), process.work);
     } else {
@@ -73,15 +73,28 @@ void StepFinder::OnCall(const Call& call, Callers callers) {
 }
 
 void StepFinder::OnGap() {
-  for (auto& [id, process] : processes_) {
-    for (auto& [key, candidate] : process.candidates) candidate.series.Taint();
-  }
+  for (const auto& [id, process] : processes_) OnGap(id);
 }
 
-void StepFinder::OnProcessEnd(ProcessId id) {
+void StepFinder::OnGap(ProcessId id) {
+  const auto found = processes_.find(id);
+  if (found == processes_.end()) return;
+  for (auto& [key, candidate] : found->second.candidates) candidate.series.Taint();
+}
+
+void StepFinder::OnBeat(const Beat& beat, const std::optional<Step>& step) {
+  if (beat.source >= StepSource::kNone) return;
+  auto& beats = processes_[beat.thread.process].beats;
+  if (!beats || beats->first != beat.source || beats->second.marker != beat.marker)
+    beats.emplace(beat.source, Candidate{StepSeries(options_.keep_steps), beat.marker, beat.thread.tid});
+  if (step) beats->second.series.Add(*step);
+}
+
+void StepFinder::OnProcessEnd(ProcessId id, const Scaling& scaling) {
   const auto found = processes_.find(id);
   if (found == processes_.end()) return;
   Process& process = found->second;
+  process.scaling = scaling;
   for (auto& [key, candidate] : process.candidates)
     candidate.series.Finish(process.last_op_end, process.work);
   // After a gap in the file it starts again, and its steps go on.
@@ -111,7 +124,14 @@ FoundSteps StepFinder::Result() const {
   if (best.candidate == nullptr) return {.summary = {.marker = options_.step_on}};
   FoundSteps found{.summary = best.candidate->series.statistics().Summarize(
                        best.source, definitions_.TextOf(best.candidate->marker)),
-                   .lead = lead};
+                   .lead = lead,
+                   .lead_thread = best.candidate->thread,
+                   .recent = {best.candidate->series.recent().begin(), best.candidate->series.recent().end()}};
+  // The count must go with the rows, which are scaled up.
+  const Process& leader = processes_.at(lead);
+  found.summary.uncounted = GoesByBeats(leader) ? leader.scaling.uncounted_steps
+                                                : Scaled(found.summary.count, leader.scaling.all_calls - 1);
+  found.summary.count = SaturatingAdd(found.summary.count, found.summary.uncounted);
   for (const auto& [id, process] : processes_) {
     const Choice choice = Choose(process);
     if (choice.source == best.source) found.by_process[id] = choice.candidate->series.steps();
@@ -120,9 +140,9 @@ FoundSteps StepFinder::Result() const {
 }
 
 StepFinder::Candidate& StepFinder::CandidateOf(Process& process, StepSource source,
-                                               NameId marker) const {
+                                               NameId marker, uint32_t thread) const {
   const CandidateKey key{source, source == StepSource::kModule ? marker : NameId::kNone};
-  return process.candidates.try_emplace(key, Candidate{StepSeries(options_.keep_steps), marker})
+  return process.candidates.try_emplace(key, Candidate{StepSeries(options_.keep_steps), marker, thread})
       .first->second;
 }
 
@@ -134,7 +154,15 @@ bool StepFinder::IsOutermostLabel(const OpEnter& enter, Callers callers,
   return matches(enter) && std::none_of(callers.begin(), callers.end(), matches);
 }
 
+bool StepFinder::GoesByBeats(const Process& process) const {
+  if (process.scaling.method == Scaling::Method::kExact || !process.beats) return false;
+  const Candidate& beats = process.beats->second;
+  return !beats.series.empty() &&
+         (options_.step_on.empty() || definitions_.TextOf(beats.marker) == options_.step_on);
+}
+
 StepFinder::Choice StepFinder::Choose(const Process& process) const {
+  if (GoesByBeats(process)) return {process.beats->first, &process.beats->second};
   Choice best;
   for (const auto& [key, candidate] : process.candidates) {
     const StepSource source = key.first;

@@ -28,6 +28,8 @@ struct StepFinderOptions {
 struct FoundSteps {
   StepSummary summary;  // Of the lead: the process with the best source, and then the most steps.
   ProcessId lead = ProcessId::kNone;
+  uint32_t lead_thread = 0;
+  StepList recent;  // The lead's last steps.
   std::map<ProcessId, StepList> by_process;  // Those with the lead's source, if steps were kept.
 };
 
@@ -40,7 +42,10 @@ class StepFinder {
   void OnEnter(const OpEnter& enter, Callers callers);
   void OnCall(const Call& call, Callers callers);
   void OnGap();
-  void OnProcessEnd(ProcessId id);
+  void OnGap(ProcessId id);
+  // `step` is the one that the beat ends, if its beginning is known.
+  void OnBeat(const Beat& beat, const std::optional<Step>& step);
+  void OnProcessEnd(ProcessId id, const Scaling& scaling = {});
 
   // Whether the job has certainly made that many steps, by the source that will be chosen.
   bool HasMade(uint64_t steps) const;
@@ -52,12 +57,16 @@ class StepFinder {
   struct Candidate {
     StepSeries series;
     NameId marker = NameId::kNone;
+    uint32_t thread = 0;
     uint64_t ops = 0;  // For a module, those in its calls.
   };
   // Modules are told apart by name.
   using CandidateKey = std::pair<StepSource, NameId>;
   struct Process {
     std::map<CandidateKey, Candidate> candidates;
+    // For a process that is traced in windows, these stand for the candidates.
+    std::optional<std::pair<StepSource, Candidate>> beats;
+    Scaling scaling;
     Work work;
     std::optional<Nanos> first_op;
     Nanos last_op_end = 0;
@@ -73,9 +82,10 @@ class StepFinder {
     const Candidate* candidate = nullptr;
   };
 
-  Candidate& CandidateOf(Process& process, StepSource source, NameId marker) const;
+  Candidate& CandidateOf(Process& process, StepSource source, NameId marker, uint32_t thread) const;
   bool IsOutermostLabel(const OpEnter& enter, Callers callers, std::string_view prefix) const;
   Choice Choose(const Process& process) const;
+  bool GoesByBeats(const Process& process) const;
   std::pair<ProcessId, Choice> ChooseLead() const;
 
   const Definitions& definitions_;

@@ -66,6 +66,8 @@ void StepSeries::Commit(Step step) {
   step.number = statistics_.count();
   statistics_.Add(step);
   if (keep_steps_) steps_.push_back(step);
+  recent_.push_back(step);
+  if (recent_.size() > kRecentSteps) recent_.pop_front();
 }
 
 }  // namespace torchtrace

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <optional>
 
 #include "analysis/call.h"
@@ -24,6 +25,8 @@ struct Work {
   }
 };
 
+inline constexpr size_t kRecentSteps = 1000;
+
 class StepSeries {
  public:
   explicit StepSeries(bool keep_steps) : keep_steps_(keep_steps) {}
@@ -37,6 +40,8 @@ class StepSeries {
   // A step begins at `time`, or with a label around it that began since the last one did. That ends
   // the one before.
   void BeginStep(Nanos time, Work work, Callers callers);
+  // A step whose ends are both known.
+  void Add(const Step& step) { Commit(step); }
   // Events were lost in the current step.
   void Taint() { tainted_ = true; }
   // The process's last op ended at `time`.
@@ -47,6 +52,8 @@ class StepSeries {
   bool empty() const { return !latest_ && statistics_.count() == 0; }
   const StepStatistics& statistics() const { return statistics_; }
   const StepList& steps() const { return steps_; }
+  // The last kRecentSteps, which are always kept.
+  const std::deque<Step>& recent() const { return recent_; }
 
  private:
   struct Mark {
@@ -69,6 +76,7 @@ class StepSeries {
   std::optional<Stretch> latest_;
   StepStatistics statistics_;
   StepList steps_;
+  std::deque<Step> recent_;
 };
 
 }  // namespace torchtrace

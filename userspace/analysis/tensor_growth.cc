@@ -25,6 +25,7 @@ constexpr std::string_view kViewAdvice =
 }  // namespace
 
 TensorGrowth::TensorGrowth(std::span<const Moment> moments, const StepList& steps) : steps_(steps) {
+  if (TakeCensusesForFloors(moments)) return;
   const auto is_birth = [](const Moment& moment) { return moment.change > 0; };
   const auto first = std::find_if(moments.begin(), moments.end(), is_birth);
   if (first == moments.end()) return;
@@ -50,15 +51,34 @@ TensorGrowth::TensorGrowth(std::span<const Moment> moments, const StepList& step
   }
 }
 
+// A census falls anywhere in a step, so only what the one before it found too is counted.
+bool TensorGrowth::TakeCensusesForFloors(std::span<const Moment> moments) {
+  std::vector<Moment> censuses;
+  std::copy_if(moments.begin(), moments.end(), std::back_inserter(censuses),
+               [](const Moment& moment) { return moment.is_between_windows; });
+  if (censuses.size() <= kFewestLevels + 1) return false;
+  const size_t count = std::min(kWindows, censuses.size() - 1);
+  for (size_t i = 0; i < count; ++i) {
+    const size_t census = 1 + i * (censuses.size() - 2) / (count - 1);
+    floors_.push_back(censuses[census]);
+    earlier_censuses_.push_back(censuses[census - 1].time);
+  }
+  goes_by_steps_ = !steps_.empty() && steps_.front().begin < floors_.back().time &&
+                   steps_.back().end > floors_.back().time - (floors_.back().time - floors_.front().time) / 2;
+  return true;
+}
+
 void TensorGrowth::Add(const TensorLife& life) {
   const auto is_alive = [&](const Moment& floor) {
-    return life.born <= floor.tick && floor.tick < life.died;
+    return life.born <= floor.tick && floor.tick < life.died &&
+           (!goes_by_censuses() || life.born_at <= earlier_censuses_[&floor - floors_.data()]);
   };
   if (std::none_of(floors_.begin(), floors_.end(), is_alive)) return;
   const Place place = life.birthplace.value_or(Place{});
   // With no whole steps to go by, one long pass through a model would look like a leak.
   if (!goes_by_steps_ && (place.phase == Phase::kForward || place.phase == Phase::kBackward))
     return;
+  if (!goes_by_steps_ && goes_by_censuses() && life.category == Category::kActivation && !life.birthplace) return;
   Pile& pile = piles_[{life.origin == Origin::kShared, place.context}];
   pile.bytes.resize(floors_.size());
   for (size_t i = 0; i < floors_.size(); ++i)
@@ -107,17 +127,25 @@ void TensorGrowth::AddFinding(uint32_t pid, Device device, bool is_shared,
   // The total decides: a full cache gains from one line what it loses of older tensors.
   const std::optional<Growth> growth = GrowthOf(all);
   if (!growth || growth->bytes < kLeastGrowth) return;
+  // Tensors of a step come back at the same addresses, and so pass for old ones now and then.
+  for (size_t i = 1; goes_by_censuses() && i < all.bytes.size(); ++i) {
+    if (all.bytes[i] < all.bytes[i - 1] && static_cast<double>(all.bytes[i - 1] - all.bytes[i]) > growth->bytes / 10) return;
+  }
   std::multimap<double, std::string, std::greater<>> lines;
   for (const auto& [line, pile] : by_line) {
     if (const std::optional<Growth> own = GrowthOf(pile)) lines.emplace(own->per_second(), line);
   }
   if (lines.empty()) return;
+  // Windows see only a few of the births, which stand for the rest.
+  const auto top_line = std::find_if(lines.begin(), lines.end(), [&](const auto& line) {
+    return !goes_by_censuses() || !line.second.empty() || lines.size() == 1;
+  });
 
   Finding& finding = findings.emplace_back(
       Finding{.kind = is_shared ? "shared_memory" : "tensor_growth",
               .pid = pid,
               .bytes_per_second = growth->per_second(),
-              .location = lines.begin()->second,
+              .location = top_line->second,
               .summary = fmt::format("Tensors {}pile up at {}",
                                      is_shared         ? "in shared memory "
                                      : device.is_cpu() ? ""
@@ -125,7 +153,7 @@ void TensorGrowth::AddFinding(uint32_t pid, Device device, bool is_shared,
                                      FormatRate(growth->per_second())),
               .advice = std::string(is_shared ? kSharedAdvice : advice::kTensors)});
   if (goes_by_steps_) {
-    const double seconds_per_step = static_cast<double>(steps_.back().end - steps_.front().begin) /
+    const double seconds_per_step = static_cast<double>(TimeInSteps(steps_, steps_.front().begin, steps_.back().end)) /
                                     static_cast<double>(steps_.size() * kSecond);
     finding.summary +=
         fmt::format(", or {} a step",
@@ -138,7 +166,7 @@ void TensorGrowth::AddFinding(uint32_t pid, Device device, bool is_shared,
     if (finding.evidence.size() > kListedLines) break;
     finding.evidence.push_back(fmt::format(
         "{} made at {}, which has {} more storages alive", FormatRate(rate),
-        line.empty() ? "an unknown line" : line,
+        !line.empty() ? line : goes_by_censuses() ? "lines that ran between windows" : "an unknown line",
         FormatCount(static_cast<uint64_t>(std::max<int64_t>(by_line[line].added_storages, 0)))));
   }
   if (idle_at_end_ > 0) {

@@ -21,6 +21,8 @@ class TensorGrowth {
   TensorGrowth(std::span<const Moment> moments, const StepList& steps);
 
   void Add(const TensorLife& life);
+  // Whether censuses between windows stand in for the lowest moments.
+  bool goes_by_censuses() const { return !earlier_censuses_.empty(); }
 
   // One for ordinary tensors and one for those in shared memory, at most.
   std::vector<Finding> Findings(uint32_t pid, Device device, const Definitions& definitions) const;
@@ -37,11 +39,13 @@ class TensorGrowth {
     void Merge(const Pile& other);
   };
 
+  bool TakeCensusesForFloors(std::span<const Moment> moments);
   void AddFinding(uint32_t pid, Device device, bool is_shared, const Definitions& definitions,
                   std::vector<Finding>& findings) const;
   std::optional<Growth> GrowthOf(const Pile& pile) const;
 
   std::vector<Moment> floors_;
+  std::vector<Nanos> earlier_censuses_;  // For each floor, the time of the census before it.
   const StepList& steps_;
   bool goes_by_steps_ = false;
   Nanos idle_at_end_ = 0;  // Set if that is a large part of the recording.

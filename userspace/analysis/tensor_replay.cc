@@ -34,12 +34,7 @@ void TensorReplay::Consume(const Record& record) {
             }
           },
           [&](const ProcessStart& start) { processes_.try_emplace(start.process, Process{start}); },
-          [&](const SourceChange& change) {
-            Process* process = Find(change.process);
-            if (process == nullptr || change.source != Source::kTensorAllocations) return;
-            process->sees_allocations = change.on;
-            if (!change.on) EndAll(*process, change.time);
-          },
+          [&](const SourceChange& change) { On(change); },
           [&](const Census& census) { On(census); },
           [&](const Loss& loss) {
             for (auto& [id, process] : processes_) EndAll(process, loss.time - loss.duration);
@@ -136,13 +131,27 @@ void TensorReplay::OnPool(Process& process, const Pool& pool, int64_t change) {
   }
 }
 
+// The recorder ends the storages that it cannot vouch for across the edge.
+void TensorReplay::On(const SourceChange& change) {
+  Process* process = Find(change.process);
+  if (process == nullptr || change.source != Source::kTensorAllocations) return;
+  if (std::exchange(process->sees_allocations, change.on) == change.on) return;
+  process->is_counted = false;
+  for (auto& [device, totals] : process->devices) {
+    totals.pool.reset();
+    if (totals.held_back) Publish(*process, *std::exchange(totals.held_back, std::nullopt));
+  }
+}
+
 void TensorReplay::On(const Census& census) {
   Process* process = Find(census.process);
   if (process == nullptr) return;
   process->is_counted = process->live.size() == census.storages;
+  process->out_of_sight.clear();
+  const bool is_blind = !process->sees_allocations;
   for (auto& [device, totals] : process->devices) {
-    if (device.is_cpu() || totals.pool) {
-      Report(*process, {.time = census.time, .device = device});
+    if (device.is_cpu() || totals.pool || is_blind) {
+      Report(*process, {.time = census.time, .device = device, .is_between_windows = is_blind});
     } else if (!totals.held_back) {
       totals.held_back = {
           .tick = ++tick_, .time = census.time, .bytes = totals.listed_bytes, .device = device};
@@ -191,6 +200,12 @@ void TensorReplay::Add(Process& process, const Storage& storage) {
                   .device = storage.device,
                   .born = tick_ + 1,
                   .born_at = storage.time};
+  const auto earlier = process.out_of_sight.extract(storage.address);
+  if (earlier && !storage.is_new && earlier.mapped().bytes == storage.bytes) {
+    life.born_at = earlier.mapped().born_at;
+    life.birthplace = earlier.mapped().birthplace;
+    life.is_computed = earlier.mapped().is_computed;
+  }
   if (storage.is_new) {
     const Place place = ops_.PlaceOf(storage.thread, storage.context);
     Thread& thread = process.threads[storage.thread.tid];
@@ -214,7 +229,15 @@ bool TensorReplay::OnDeath(Nanos time, ThreadId thread, uint64_t address) {
   Process* process = Find(thread.process);
   if (process == nullptr) return false;
   auto life = process->live.extract(address);
-  if (!life) return false;
+  if (!life) {
+    process->out_of_sight.erase(address);
+    return false;
+  }
+  if (thread.tid == 0 && !process->sees_allocations) {
+    if (process->out_of_sight.size() < kMaxLiveStorages) process->out_of_sight[address] = life.mapped();
+    End(*process, std::move(life.mapped()), time, std::nullopt);
+    return true;
+  }
   const Device device = life.mapped().device;
   const auto change = -static_cast<int64_t>(life.mapped().bytes);
   life.mapped().was_freed = true;
@@ -268,7 +291,7 @@ void TensorReplay::EndProcess(ProcessId id, Nanos time) {
   if (process == nullptr) return;
   for (auto& [device, totals] : process->devices) {
     if (totals.held_back) Publish(*process, *std::exchange(totals.held_back, std::nullopt));
-    if (process->sees_allocations || process->is_counted)
+    if (process->sees_allocations)
       Report(*process, {.time = time, .device = device});
   }
   EndAll(*process, time);

@@ -28,6 +28,7 @@ struct Moment {
   // If not 0, the allocator has just refused so many, at `context`.
   uint64_t refused_bytes = 0;
   ContextId context = ContextId::kNone;
+  bool is_between_windows = false;  // It is a census's, which is then all that is known.
 };
 
 // The memory of one process on one device.
@@ -70,6 +71,8 @@ class TensorReplay final : public RecordSink {
     absl::flat_hash_map<uint32_t, Thread> threads;
     TensorFlow flow;
     std::map<Device, DeviceTotals> devices = {{Device{}, {}}};
+    // What went out of sight at a window's edge. A census may find it again.
+    absl::flat_hash_map<uint64_t, TensorLife> out_of_sight;
     bool is_counted = false;
     bool sees_allocations = false;
     Tick last_outside_backward = 0;  // When an op or a label was last entered there.
@@ -81,6 +84,7 @@ class TensorReplay final : public RecordSink {
   void On(const TensorAlloc& made);
   void On(const TensorFree& free);
   void On(const Census& census);
+  void On(const SourceChange& change);
   void On(const PoolExhausted& refusal);
   // The allocator's totals are `pool` after a change of so many bytes.
   void OnPool(Process& process, const Pool& pool, int64_t change);

@@ -18,4 +18,13 @@ T SaturatingMultiply(T a, uint64_t b) {
   return __builtin_mul_overflow(a, b, &product) ? std::numeric_limits<T>::max() : product;
 }
 
+// To the nearest whole number.
+template <typename T>
+T Scaled(T amount, double factor) {
+  if (factor == 1) return amount;
+  const double product = static_cast<double>(amount) * factor + 0.5;
+  constexpr T kMost = std::numeric_limits<T>::max();
+  return product < static_cast<double>(kMost) ? static_cast<T>(product) : kMost;
+}
+
 }  // namespace torchtrace

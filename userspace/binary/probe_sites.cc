@@ -150,11 +150,26 @@ absl::StatusOr<ProbeSite> FindEntrySite(Disassembler& disassembler, CodeReader c
                                         uint64_t function) {
   std::optional<Instruction> first = disassembler.Decode(code(function), function);
   // Nothing that a probe reads has changed yet at the instruction after these.
-  for (int skipped = 0; first && first->is_inert && skipped < 2; ++skipped) {
+  for (int skipped = 0; first && first->is_inert && skipped < 3; ++skipped) {
     first = disassembler.Decode(code(first->next()), first->next());
   }
   if (!first) return Problem(absl::StatusCode::kUnimplemented, "an unknown first instruction");
   return ProbeSite{first->address, first->emulated};
+}
+
+std::optional<uint64_t> FindGuard(Disassembler& disassembler, std::string_view code,
+                                  uint64_t address) {
+  constexpr size_t kReach = 400;
+  size_t size = 0;
+  for (std::optional<Instruction> next;
+       size < kReach && (next = disassembler.Decode(code.substr(size), address + size));) {
+    size += next->size;
+    if (next->flow != Flow::kNext) break;
+  }
+  for (const MemoryUse& use : disassembler.FindMemoryUses(code.substr(0, size), address)) {
+    if (use.kind == MemoryUse::kReadsStaticFlag) return use.value;
+  }
+  return std::nullopt;
 }
 
 absl::StatusOr<std::vector<ProbeSite>> FindExitSites(const FlowGraph& graph) {

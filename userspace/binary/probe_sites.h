@@ -23,6 +23,11 @@ struct ProbeSite {
 absl::StatusOr<ProbeSite> FindEntrySite(Disassembler& disassembler, CodeReader code,
                                         uint64_t function);
 
+// The byte that tells whether a function's local static has been set up, and so whether the function
+// has ever run. It is the static flag that the function reads before its first branch.
+std::optional<uint64_t> FindGuard(Disassembler& disassembler, std::string_view code,
+                                  uint64_t address);
+
 // For a function whose work is a call that every returning path makes. Each returning path passes
 // exactly one of the sites, after that call. They are emulated instructions where possible.
 absl::StatusOr<std::vector<ProbeSite>> FindExitSites(const FlowGraph& graph);

@@ -34,7 +34,7 @@ struct Instruction {
   Flow flow = Flow::kNext;
   // The kernel emulates it under a uprobe. Stepping over any other takes a second trap.
   bool emulated = false;
-  // It changes no register but the flags, and no memory.
+  // It changes no memory, and no register but the flags and that of a function's result.
   bool is_inert = false;
   bool reads_stack_guard = false;
 
@@ -47,6 +47,7 @@ struct MemoryUse {
     kTestsField,    // Such a word is compared with a constant.
     kReadsFlag,     // A byte at the offset `value` from a pointer.
     kTakesAddress,  // That of the static data at `value`.
+    kReadsStaticFlag,  // The byte at the address `value`.
   };
   Kind kind;
   uint64_t value;

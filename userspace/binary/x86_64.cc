@@ -47,6 +47,14 @@ std::optional<uint64_t> DirectTarget(const cs_insn& decoded) {
   return std::strtoull(decoded.op_str, nullptr, 0);
 }
 
+bool IsInert(const cs_insn& decoded) {
+  if (decoded.id == X86_INS_CMP || decoded.id == X86_INS_TEST) return true;
+  const bool loads =
+      decoded.id == X86_INS_MOV || decoded.id == X86_INS_MOVZX || decoded.id == X86_INS_LEA;
+  const std::string_view operands(decoded.op_str);
+  return loads && (operands.starts_with("rax,") || operands.starts_with("eax,"));
+}
+
 Flow FlowOf(const cs_insn& decoded) {
   switch (decoded.id) {
     case X86_INS_CALL:
@@ -105,7 +113,7 @@ std::optional<Instruction> Disassembler::Decode(std::string_view code, uint64_t 
       .size = static_cast<uint8_t>(decoded.size),
       .flow = FlowOf(decoded),
       .emulated = IsPlainPush(decoded) || IsPlainBranch(decoded) || decoded.bytes[0] == 0x90,
-      .is_inert = decoded.id == X86_INS_CMP || decoded.id == X86_INS_TEST,
+      .is_inert = IsInert(decoded),
       .reads_stack_guard = std::strstr(decoded.op_str, "fs:[0x28]") != nullptr};
   if (instruction.flow == Flow::kJump || instruction.flow == Flow::kBranch) {
     instruction.target = DirectTarget(decoded).value_or(0);
@@ -147,6 +155,8 @@ std::vector<MemoryUse> Disassembler::FindMemoryUses(std::string_view code, uint6
                               source.mem.base != X86_REG_INVALID;
     if (decoded->id == X86_INS_LEA && source.mem.base == X86_REG_RIP) {
       uses.push_back({MemoryUse::kTakesAddress, address + offset});
+    } else if (source.mem.base == X86_REG_RIP && source.size == 1) {
+      uses.push_back({MemoryUse::kReadsStaticFlag, address + offset});
     } else if (decoded->id != X86_INS_LEA && from_pointer && source.mem.disp >= 0) {
       if (source.size == 1) uses.push_back({MemoryUse::kReadsFlag, offset});
       if (source.size == 8)

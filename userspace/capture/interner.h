@@ -33,8 +33,9 @@ class Interner {
   // For frames that are only a detail. They may take up half the room, and are kNone after that.
   StackId InternIfRoom(StackFrame frame);
   bool has_room_to_spare() const {
-    return frame_ids_.size() < limits_.frames / 2 && name_ids_.size() < limits_.names / 2;
+    return frame_ids_.size() < limits_.frames / 2 && has_room_for_names();
   }
+  bool has_room_for_names() const { return name_ids_.size() < limits_.names / 2; }
   ContextId Intern(Context context);
   InputsId Intern(Inputs inputs);
 

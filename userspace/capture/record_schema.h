@@ -30,6 +30,10 @@ inline constexpr uint32_t kRecordTag<NodeMade> = 7;
 template <>
 inline constexpr uint32_t kRecordTag<GpuWork> = 8;
 template <>
+inline constexpr uint32_t kRecordTag<Sample> = 9;
+template <>
+inline constexpr uint32_t kRecordTag<Beat> = 10;
+template <>
 inline constexpr uint32_t kRecordTag<Name> = 16;
 template <>
 inline constexpr uint32_t kRecordTag<CaptureInfo> = 17;
@@ -71,6 +75,10 @@ template <>
 inline constexpr uint32_t kRecordTag<Pinned> = 35;
 template <>
 inline constexpr uint32_t kRecordTag<GpuWorkDropped> = 36;
+template <>
+inline constexpr uint32_t kRecordTag<Spending> = 37;
+template <>
+inline constexpr uint32_t kRecordTag<CpuAllowance> = 38;
 
 template <typename T, typename R>
 concept MaybeConst = std::same_as<std::remove_const_t<T>, R>;
@@ -105,6 +113,51 @@ void VisitFields(Fields& fields, R& record) {
   fields.Reference(12, record.starts_module);
   fields.Optional(13, record.correlation);
   fields.Number(14, record.may_run_nothing);
+  fields.Number(15, record.reading);
+}
+
+template <typename Fields, MaybeConst<Sample> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Thread(2, record.thread);
+  fields.Span(4, record.running);
+  fields.Span(5, record.queued);
+  fields.Span(6, record.throttled);
+  fields.Span(7, record.blocked);
+  fields.Number(8, record.switches);
+  fields.Reference(9, record.stack);
+  fields.Reference(10, record.context);
+  fields.Number(11, record.holds_gil);
+  fields.Number(12, record.waits_for_gil);
+  fields.Number(13, record.collects_garbage);
+  fields.Number(14, record.is_in_pool);
+  fields.Number(15, record.serves);
+  fields.Reference(16, record.compiles);
+}
+
+template <typename Fields, MaybeConst<Beat> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Thread(2, record.thread);
+  fields.Number(4, record.source);
+  fields.Reference(5, record.marker);
+  fields.Number(6, record.follows_silence);
+}
+
+template <typename Fields, MaybeConst<Spending> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Time(1, record.time);
+  fields.Number(2, record.process);
+  fields.Span(3, record.cost);
+}
+
+template <typename Fields, MaybeConst<CpuAllowance> R>
+void VisitFields(Fields& fields, R& record) {
+  fields.Number(2, record.process);
+  fields.Number(3, record.processors);
+  fields.Number(4, record.quota);
+  fields.Text(5, record.cgroup);
+  fields.Text(6, record.pool_location);
 }
 
 // Three fields.
@@ -308,6 +361,7 @@ void VisitFields(Fields& fields, R& record) {
   fields.Number(9, record.schedule.active);
   fields.Number(10, record.schedule.repeat);
   fields.Text(11, record.step_on);
+  fields.Optional(12, record.budget);
 }
 
 template <typename Fields, MaybeConst<ProcessStart> R>

@@ -54,6 +54,7 @@ struct CaptureInfo {
   Nanos probe_cost = 0;  // What one probe hit cost on that machine.
   Schedule schedule;
   std::string step_on;  // The label or op that ends a step, if the user named one.
+  std::optional<uint32_t> budget;  // In millionths. Nothing if the recording was to be exact.
 
   bool operator==(const CaptureInfo&) const = default;
 };
@@ -66,8 +67,9 @@ struct Name {
   bool operator==(const Name&) const = default;
 };
 
-// The stacks of host memory go on from Python's frames to the open ops and to native functions.
-enum class FrameKind : uint8_t { kPython = 0, kOp = 1, kNative = 2 };
+// The stacks of samples and of host memory go on from Python's frames to the open labels and ops,
+// and to native functions.
+enum class FrameKind : uint8_t { kPython = 0, kOp = 1, kNative = 2, kLabel = 3 };
 
 // The innermost frame of a stack. Its caller has a smaller id.
 struct StackFrame {
@@ -181,6 +183,8 @@ inline bool IsLaunch(OpKind kind) {
   return kind == OpKind::kGpuLaunch || kind == OpKind::kGpuGraphLaunch;
 }
 
+inline constexpr Nanos kReadingUnit = 256;
+
 struct OpEnter {
   Nanos time = 0;
   ThreadId thread;
@@ -195,6 +199,7 @@ struct OpEnter {
   NameId starts_module = NameId::kNone;  // Set on the first op in a call of an outermost module.
   std::optional<uint32_t> correlation;   // CUPTI's id for a call of CUDA's, which its work carries.
   bool may_run_nothing = false;          // Such a call was made while a graph was being captured.
+  uint32_t reading = 0;  // What reading its stack and inputs took before `time`, in kReadingUnit.
 
   bool operator==(const OpEnter&) const = default;
 };
@@ -340,6 +345,69 @@ struct GpuWorkDropped {
   bool operator==(const GpuWorkDropped&) const = default;
 };
 
+// Where a thread's time went, in the stretch that ends at `time`. The stack is that of its end.
+struct Sample {
+  Nanos time = 0;
+  ThreadId thread;
+  Nanos running = 0;
+  Nanos queued = 0;     // For a processor.
+  Nanos throttled = 0;  // By its cgroup.
+  Nanos blocked = 0;
+  uint32_t switches = 0;
+  StackId stack = StackId::kNone;
+  ContextId context = ContextId::kNone;  // Of its innermost op.
+  bool holds_gil = false;
+  bool waits_for_gil = false;
+  bool collects_garbage = false;
+  bool is_in_pool = false;  // The thread is one of OpenMP's.
+  uint32_t serves = 0;      // The thread whose op it works on. The stack then starts with that one's.
+  StackId compiles = StackId::kNone;  // The function that torch.compile works on, at its first line.
+
+  Nanos duration() const { return running + queued + throttled + blocked; }
+  bool operator==(const Sample&) const = default;
+};
+
+// In order of preference.
+enum class StepSource : uint8_t {
+  kNamed = 0,
+  kOptimizer = 1,
+  kDataLoader = 2,
+  kModule = 3,
+  kNone = 4
+};
+
+// The job has come to the same place in its step again. Under a budget these count the steps, in
+// windows and between them.
+struct Beat {
+  Nanos time = 0;
+  ThreadId thread;
+  StepSource source = StepSource::kNamed;
+  NameId marker = NameId::kNone;  // The label, op or module that the steps go by.
+  bool follows_silence = false;   // Beats before it may have gone unheard.
+
+  bool operator==(const Beat&) const = default;
+};
+
+// By how much tracing is estimated to have held up the process since the last such record.
+struct Spending {
+  Nanos time = 0;
+  ProcessId process = ProcessId::kNone;
+  Nanos cost = 0;
+
+  bool operator==(const Spending&) const = default;
+};
+
+// The processors that a process may use.
+struct CpuAllowance {
+  ProcessId process = ProcessId::kNone;
+  uint32_t processors = 0;  // By its affinity.
+  uint32_t quota = 0;       // Thousandths of a processor, by its tightest cgroup. 0 if none.
+  std::string cgroup;
+  std::string pool_location;  // The line that sets its number of threads, if one was found.
+
+  bool operator==(const CpuAllowance&) const = default;
+};
+
 // Bytes that go with a stack, estimated from samples.
 struct StackShare {
   static constexpr uint8_t kCopiedOnWrite = 1;
@@ -428,7 +496,7 @@ using Record = std::variant<CaptureInfo, Name, StackFrame, Context, Inputs, Proc
                             ProcessEnd, ThreadName, ThreadEnd, SourceChange, OpEnter, OpExit,
                             OrphanExit, TensorAlloc, TensorFree, Storage, StorageGone, Census,
                             NodeMade, HostMemory, HeapUsage, OutOfMemory, PoolExhausted, Pinned,
-                            GpuWork, GpuWorkDropped, Loss, Notice, CaptureEnd, FileGap>;
+                            GpuWork, GpuWorkDropped, Sample, Beat, Spending, CpuAllowance, Loss, Notice, CaptureEnd, FileGap>;
 
 // A thread's records come in the order in which it caused them. Between threads, times may step
 // back a little.

@@ -38,6 +38,10 @@ void StreamState::Update(const Record& record) {
                      process->second.thread_names.erase(end.thread.tid);
                  },
                  [&](const HostMemory& host) { Remember(host); },
+                 [&](const CpuAllowance& allowance) {
+                   const auto process = processes_.find(allowance.process);
+                   if (process != processes_.end()) process->second.allowance = allowance;
+                 },
                  [&](const Loss&) { open_ops_.clear(); },
                  [](const auto&) {},
              },
@@ -72,6 +76,7 @@ void StreamState::Restate(Nanos time, RecordEncoder& encoder) const {
     for (const auto& [tid, name] : process.thread_names)
       encoder.Append(ThreadName{{id, tid}, name});
     for (const HostMemory& host : process.history) encoder.Append(host);
+    if (process.allowance) encoder.Append(*process.allowance);
     for (const Source source : process.sources_on) {
       encoder.Append(SourceChange{.time = time, .process = id, .source = source, .on = true});
     }

@@ -24,6 +24,7 @@ class StreamState {
   struct Process {
     ProcessStart start;
     std::set<Source> sources_on;
+    std::optional<CpuAllowance> allowance;
     std::map<uint32_t, std::string> thread_names;
     // A few breakdowns from all its life, so that a ring still shows slow growth.
     std::vector<HostMemory> history;

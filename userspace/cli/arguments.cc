@@ -60,6 +60,19 @@ absl::StatusOr<uint64_t> ParseMaxSize(std::string_view text) {
                     "Give 1M or more. A number with no unit is bytes.");
 }
 
+absl::StatusOr<double> ParseBudget(std::string_view text) {
+  constexpr double kMostPercent = 1000;
+  std::string_view number = text;
+  if (number.ends_with('%')) number.remove_suffix(1);
+  double percent = 0;
+  const auto [end, error] = std::from_chars(number.data(), number.data() + number.size(), percent);
+  if (error == std::errc() && end == number.data() + number.size() && percent >= 0 &&
+      percent <= kMostPercent)
+    return percent / 100;
+  return UsageError(fmt::format("'{}' is not a percentage", text),
+                    "Give a number from 0 to 1000, such as 5 or 0.5. --exact has no limit.");
+}
+
 // A name that is known but has no data is not wrong usage, and is left for the command to refuse.
 template <auto Parse>
 absl::StatusOr<std::string> KnownName(const std::string& text) {
@@ -137,9 +150,9 @@ class Parser {
           "Leave it out: the other formats hold every process.");
     }
     const absl::StatusOr<Metric> metric = ParseMetric(export_.metric);
-    if (export_.format == "csv" && metric.ok() && IsOfMemory(*metric)) {
+    if (export_.format == "csv" && metric.ok() && (IsOfMemory(*metric) || IsSampled(*metric))) {
       return UsageError(fmt::format("the report's rows have no figure for {}", export_.metric),
-                        "Use --format folded, or `torchtrace memory FILE --json`.");
+                        IsSampled(*metric) ? "Use --format folded, or `torchtrace report FILE --json`." : "Use --format folded, or `torchtrace memory FILE --json`.");
     }
     if (export_.output.empty()) return UsageError("-o names nothing", "Give it a path.");
     if (export_.output == kStandardOutput && export_.format == "tensorboard") {
@@ -163,7 +176,24 @@ class Parser {
           "Give -p PID for a running job, -a for all, or -- COMMAND to start one. See "
           "`torchtrace --help`.");
     }
+    TT_RETURN_IF_ERROR(SettleBudget());
     return record_;
+  }
+
+  absl::Status SettleBudget() {
+    constexpr double kDefaultBudget = 0.05;
+    const std::string_view needs_all = is_exact_                     ? "--exact"
+                                       : record_.heap                ? "--heap"
+                                       : record_.schedule.active > 0 ? "--schedule"
+                                                                     : "";
+    if (record_.budget && !needs_all.empty()) {
+      return UsageError(fmt::format("{} traces every op, whatever it costs", needs_all),
+                        "Leave out either it or --budget.");
+    }
+    if (record_.budget == 0 && record_.inject)
+      return UsageError("kernel times need uprobes, and --budget 0 has none", "Give a budget.");
+    if (needs_all.empty()) record_.budget = record_.budget.value_or(kDefaultBudget);
+    return absl::OkStatus();
   }
 
   template <typename Target, typename Parse>
@@ -200,7 +230,9 @@ class Parser {
     app_.add_option("-o,--output", record_.output,
                     "The capture. Default: torchtrace-PID-TIME.ttrace")
         ->type_name("FILE");
-    app_.add_flag("--exact")->description("Every op and tensor, whatever it costs (the only mode)");
+    AddValue(app_, "--budget", "PERCENT", record_.budget, ParseBudget,
+             "The most that tracing may slow the job. Default: 5. 0 is sampling alone");
+    app_.add_flag("--exact", is_exact_, "Every op and tensor, whatever it costs");
     app_.add_flag("--heap", record_.heap, "Also malloc and free, which slows the job severalfold");
     app_.add_flag("--inject", record_.inject,
                   "Load the CUPTI shim into a running job, for kernel times");
@@ -318,6 +350,7 @@ class Parser {
   SnapshotCommand snapshot_;
   TopCommand top_;
   DoctorCommand doctor_;
+  bool is_exact_ = false;
   absl::Status bad_value_;
 };
 

@@ -37,6 +37,7 @@ struct RecordCommand {
   std::optional<Nanos> duration;
   std::optional<Nanos> wait;
   bool no_pause = false;
+  std::optional<double> budget;  // A share of the job's time. Nothing for an exact recording.
   bool heap = false;
   bool inject = false;
   bool finalize_cupti = false;

@@ -48,7 +48,7 @@ std::string FormatJson(const Diagnosis& diagnosis) {
       for (const auto& plan : diagnosis.libraries) {
         json.Object([&] {
           json.Member("path", plan->path);
-          json.Member("ops", plan->op_count);
+          json.Member("ops", plan->ops.size());
           json.Member("unprobed_ops", plan->unprobed_ops.size());
           json.Member("exit_sites", plan->exit_sites);
           json.Member("emulated_exit_sites", plan->emulated_exit_sites);

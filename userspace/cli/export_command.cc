@@ -80,9 +80,10 @@ class Exporter {
     TT_RETURN_IF_ERROR(source_(builder));
     const Report report = builder.Build();
     if (report.ops.empty()) return report.partial_ops.empty() ? NoCalls() : OnlyPartialCalls();
-    constexpr std::array kOrders = {Measure::kSelfTime, Measure::kSelfGpuTime,
-                                    Measure::kSelfAllocated, Measure::kSelfGpuAllocated};
-    WriteReportCsv(report, {.sort_by = kOrders.at(static_cast<size_t>(metric_))}, out);
+    static const std::map<Metric, Measure> orders = {{Metric::kCpu, Measure::kSelfTime},
+        {Metric::kGpu, Measure::kSelfGpuTime}, {Metric::kAllocated, Measure::kSelfAllocated},
+        {Metric::kGpuAllocated, Measure::kSelfGpuAllocated}};
+    WriteReportCsv(report, {.sort_by = orders.at(metric_)}, out);
     Usage in_partial_calls;
     for (const OpRow& row : report.partial_ops) in_partial_calls += row.self;
     SayWhatIsLeftOut(in_partial_calls, report.outside_ops, report.estimated);
@@ -161,6 +162,8 @@ class Exporter {
     CallTreeBuilder builder(survey_.scope);
     TT_RETURN_IF_ERROR(source_(builder));
     CallTree tree = builder.Build(metric_);
+    if (IsSampled(metric_) && tree.nodes.size() == 1)
+      return NothingToExport(fmt::format("no sample fell {}", Where()), "Record for longer, while the job works.");
     if (metric_ == Metric::kGpu && tree.nodes.size() == 1)
       return NothingToExport(fmt::format("nothing ran on a GPU {}", Where()),
                              "Record while the job works.");
@@ -195,6 +198,10 @@ class Exporter {
   }
 
   absl::Status NoCalls() const {
+    if (survey_.coverage.info.budget == 0U && survey_.coverage.samples > 0) {
+      return NothingToExport("with --budget 0 there are samples, and no calls",
+                             "Export a flame graph with --metric wall, or record with a budget.");
+    }
     return NothingToExport(fmt::format("no op ran {}", Where()),
                            survey_.scope.steps
                                ? "Select other steps with --steps, or record for longer."

@@ -5,6 +5,7 @@
 #include "output/finding_output.h"
 #include "output/gpu_output.h"
 #include "output/json_writer.h"
+#include "output/time_output.h"
 
 namespace torchtrace {
 namespace {
@@ -48,6 +49,8 @@ void WriteRow(JsonWriter& json, const OpRow& row, const Grouping& grouping) {
     json.Member("gpu_freed_bytes", row.total.gpu.freed_bytes);
     json.Member("launches", row.total.gpu.launches);
     json.Member("gpu_wait_ns", row.total.gpu.wait);
+    json.Member("pool_cpu_ns", row.pool_time);
+    json.Member("sampled", row.is_sampled);
     json.Member("exceptions", row.exceptions);
     json.Member("flops", row.total.flops);
     json.Member("flops_per_second", row.FlopsPerSecond());
@@ -68,6 +71,7 @@ void WriteSteps(JsonWriter& json, const StepSummary& steps) {
   json.Key("steps").Object([&] {
     json.Member("count", steps.count);
     if (steps.count == 0) return;
+    json.Member("uncounted", steps.uncounted);
     json.Member("source", kSources.at(static_cast<size_t>(steps.source)));
     json.Member("marker", steps.marker);
     json.Member("median_ns", steps.median);
@@ -112,6 +116,14 @@ std::string FormatReportJson(const Report& report, const ReportView& view) {
     json.Member("coverage", coverage.TracedShare());
     json.Member("estimated", report.estimated);
     json.Member("overhead", coverage.overhead);
+    json.Key("budget");
+    if (coverage.info.budget) {
+      json.Value(*coverage.info.budget / 1e6);
+    } else {
+      json.Null();
+    }
+    json.Member("probe_ns", coverage.probe_time);
+    json.Member("samples", coverage.samples);
     json.Member("lost_events", coverage.lost_events);
     json.Member("duration_ns", coverage.duration);
     WriteSteps(json, report.steps);
@@ -125,6 +137,7 @@ std::string FormatReportJson(const Report& report, const ReportView& view) {
       json.Member("gpu_allocated_bytes", report.outside_ops.gpu.allocated_bytes);
       json.Member("gpu_freed_bytes", report.outside_ops.gpu.freed_bytes);
     });
+    WriteTime(json, report.time, view.rows);
     WriteGpu(json, report, view.rows);
     json.Member("unsized_frees", coverage.unsized_frees);
     json.Key("processes").Array([&] {

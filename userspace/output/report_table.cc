@@ -11,6 +11,7 @@
 #include "output/finding_output.h"
 #include "output/gpu_output.h"
 #include "output/row_grid.h"
+#include "output/time_output.h"
 
 namespace torchtrace {
 namespace {
@@ -38,9 +39,10 @@ std::string PartialCalls(const std::vector<OpRow>& partial) {
 
 std::string OutsideOps(const Report& report) {
   const Coverage& coverage = report.coverage;
-  return fmt::format("Outside any op: {} ({} of the traced time{}), {} allocated, {} freed",
+  return fmt::format("Outside any op: {} ({} of the {}time{}), {} allocated, {} freed",
                      FormatDuration(report.outside_ops.time),
-                     FormatShare(report.outside_ops.time, coverage.time.traced),
+                     FormatShare(report.outside_ops.time, coverage.is_estimated ? coverage.time.whole() : coverage.time.traced),
+ coverage.is_estimated ? "" : "traced ",
                      coverage.process_count > 1 ? " of all processes" : "",
                      FormatBytes(report.outside_ops.allocated_bytes),
                      FormatBytes(report.outside_ops.freed_bytes));
@@ -52,8 +54,8 @@ std::string Steps(const Report& report) {
     return steps.marker.empty()
                ? ""
                : fmt::format("Steps: no call of {} ended", ToPrintable(steps.marker));
-  return fmt::format("Steps{}: {}, by {}. Median {}, p95 {}, slowest {} (step {})",
-                     report.selects_steps ? " selected" : "", FormatCount(steps.count),
+  return fmt::format("Steps{}: {}{}, by {}. Median {}, p95 {}, slowest {} (step {})",
+                     report.selects_steps ? " selected" : "", steps.uncounted > 0 ? "about " : "", FormatCount(steps.count),
                      ToPrintable(steps.marker), FormatDuration(steps.median),
                      FormatDuration(steps.p95), FormatDuration(steps.slowest.duration()),
                      steps.slowest.number);
@@ -64,6 +66,18 @@ bool LacksFiguresFor(Measure measure, const GpuUsage& gpu) {
                                            : measure >= Measure::kSelfGpuTime && gpu.time == 0;
 }
 
+std::string Overhead(const Coverage& coverage) {
+  if (!coverage.info.budget) return fmt::format("at least {:.0f}%", std::floor(100 * coverage.overhead));
+  return fmt::format("about {:.1f}%, of a budget of {:g}%", 100 * coverage.overhead, *coverage.info.budget / 1e4);
+}
+
+std::string HowEstimated(const Coverage& coverage) {
+  if (coverage.time.traced == 0)
+    return fmt::format("Times are estimates from {}. Calls and bytes were not counted.", FormatCountOf(coverage.samples, "sample"));
+  return fmt::format("Counts, times and bytes are estimates, scaled up from {}. --exact traces everything.",
+                     coverage.traced_steps > 0 ? FormatCountOf(coverage.traced_steps, "whole step") : "parts of steps and from samples");
+}
+
 Lines Totals(const Report& report) {
   const Coverage& coverage = report.coverage;
   const OpRow sum = Sum(report.ops);
@@ -72,7 +86,7 @@ Lines Totals(const Report& report) {
   if (sum.self.gpu.time > 0)
     lines.push_back("Self CUDA time total: " + FormatDuration(sum.self.gpu.time));
   if (const std::string steps = Steps(report); !steps.empty()) lines.push_back(steps);
-  if (report.label.empty()) lines.push_back(OutsideOps(report));
+  if (report.label.empty() && coverage.info.budget != 0U) lines.push_back(OutsideOps(report));
   if (!report.partial_ops.empty()) lines.push_back(PartialCalls(report.partial_ops));
   if (sum.exceptions > 0) {
     lines.push_back("Ended by an exception: " + FormatCountOf(sum.exceptions, "call"));
@@ -84,10 +98,9 @@ Lines Totals(const Report& report) {
   // Rounded down, so that only a whole recording reads 100%.
   const double shown_coverage = std::floor(coverage.TracedShare() * 1e4) / 1e4;
   lines.push_back(fmt::format(
-      "Lost events: {}. Coverage: {}. Overhead, included in the times: at least {:.0f}%",
-      FormatCount(coverage.lost_events), FormatPercent(shown_coverage, 1),
-      std::floor(100 * coverage.overhead)));
-  if (report.estimated) lines.emplace_back("Counts, times and bytes are estimates.");
+      "Lost events: {}. Coverage: {}. Overhead: {}",
+      FormatCount(coverage.lost_events), FormatPercent(shown_coverage, 1), Overhead(coverage)));
+  if (report.estimated) lines.push_back(HowEstimated(coverage));
   if (coverage.lost_events > 0) {
     lines.emplace_back(
         "Warning: The job made events faster than they were read, so the rows "
@@ -140,6 +153,7 @@ std::string FormatReportTable(const Report& report, const ReportView& view, size
   for (const Lines& lines : {notes, Totals(report)}) {
     for (const std::string& line : lines) text += Wrap(line, width);
   }
+  text += FormatTimeText(report.time, width);
   text += FormatGpuText(report, view.rows, width);
   return report.findings.empty() ? text : text + '\n' + FormatFindings(report.findings, width);
 }

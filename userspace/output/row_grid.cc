@@ -28,6 +28,11 @@ class Columns {
         GridColumn{.heading = heading, .priority = measure == sorted_by_ ? kEssential : priority});
     for (const OpRow& row : rows_) column.cells.push_back(ToPrintable(cell(row)));
   }
+  // For what samples cannot tell.
+  void Counted(const char* heading, std::optional<Measure> measure, int priority, Cell cell) {
+    Figures(heading, measure, priority, [&](const OpRow& row) { return row.is_sampled ? "" : cell(row); });
+    DropLastIfEmpty();
+  }
   void Text(const char* heading, int priority, Cell cell) {
     Figures(heading, {}, priority, cell);
     all.back().is_text = true;
@@ -106,21 +111,23 @@ void AddMeasures(Columns& columns, Measure sorted_by, const Usage& sum) {
                   [&](auto& row) { return FormatShare(row.total.time, self_total); });
   columns.Figures("CPU total", Measure::kTotalTime, 50,
                   [](auto& row) { return FormatDuration(row.total.time); });
-  columns.Figures("CPU time avg", Measure::kAverageTime, 30,
+  columns.Counted("CPU time avg", Measure::kAverageTime, 30,
                   [](auto& row) { return FormatDuration(row.AverageTime()); });
+  columns.Figures("Pool CPU", {}, 35, [](auto& row) { return row.pool_time > 0 ? FormatDuration(row.pool_time) : ""; });
+  columns.DropLastIfEmpty();
   if (sum.gpu.time > 0) AddGpuTimes(columns, sum.gpu.time);
-  columns.Figures("CPU Mem", Measure::kAllocated, uses_gpu ? 8 : 70,
+  columns.Counted("CPU Mem", Measure::kAllocated, uses_gpu ? 8 : 70,
                   [](auto& row) { return FormatBytes(row.total.allocated_bytes); });
-  columns.Figures("Self CPU Mem", Measure::kSelfAllocated, uses_gpu ? 4 : 20,
+  columns.Counted("Self CPU Mem", Measure::kSelfAllocated, uses_gpu ? 4 : 20,
                   [](auto& row) { return FormatBytes(row.self.allocated_bytes); });
-  columns.Figures("CPU Freed", Measure::kFreed, uses_gpu ? 6 : 40,
+  columns.Counted("CPU Freed", Measure::kFreed, uses_gpu ? 6 : 40,
                   [](auto& row) { return FormatBytes(row.total.freed_bytes); });
   if (sorted_by == Measure::kSelfFreed) {
     columns.Figures("Self CPU Freed", sorted_by, 0,
                     [](auto& row) { return FormatBytes(row.self.freed_bytes); });
   }
   if (uses_gpu) AddGpuMeasures(columns, sum.gpu.time > 0);
-  columns.Figures("# of Calls", Measure::kCount, 80,
+  columns.Counted("# of Calls", Measure::kCount, 80,
                   [](auto& row) { return std::to_string(row.count); });
 }
 

@@ -30,6 +30,14 @@ class CallTable {
     return indices_[std::move(key)] = static_cast<uint32_t>(calls_.size() - 1);
   }
 
+  // By NAME of at::_ops::NAME::call, which is how a native stack shows an op.
+  void NameOp(std::string symbol, NameId name) { op_names_[std::move(symbol)] = name; }
+  // kNone if it gets no rows.
+  NameId NameOfOp(const std::string& symbol) const {
+    const auto found = op_names_.find(symbol);
+    return found != op_names_.end() ? found->second : NameId::kNone;
+  }
+
   const std::vector<ProbedCall>& calls() const { return calls_; }
   const ProbedCall& operator[](uint64_t index) const {
     return calls_[index < calls_.size() ? index : 0];
@@ -37,6 +45,7 @@ class CallTable {
 
  private:
   std::vector<ProbedCall> calls_{1};
+  absl::flat_hash_map<std::string, NameId> op_names_;
   absl::flat_hash_map<std::pair<NameId, std::string>, uint32_t> indices_;
 };
 

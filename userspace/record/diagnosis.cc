@@ -41,7 +41,7 @@ absl::StatusOr<NewCode> PlanJob(pid_t root) {
 
 std::string DescribeOps(const ProbePlan& plan) {
   std::string text = fmt::format("{}: {}, {} of their exit sites emulated", plan.path,
-                                 FormatCountOf(plan.op_count, "op"),
+                                 FormatCountOf(plan.ops.size(), "op"),
                                  FormatPercent(static_cast<double>(plan.emulated_exit_sites),
                                                static_cast<double>(plan.exit_sites)));
   if (!plan.unprobed_ops.empty()) {

@@ -23,7 +23,7 @@ void EventPump::DrainThrough(Nanos time) {
         translator_.Translate(event);
       } else {
         translator_.NoteLosses(header.losses, stop_time_);
-        translator_.TranslateLate(event);
+        translator_.TranslateLate(event, stop_time_);
       }
       return !passed;
     });

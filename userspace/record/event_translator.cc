@@ -15,10 +15,10 @@ void EventTranslator::Translate(std::string_view event) {
   if (process != processes_.end() && process->second.Translate(header, event)) ++event_count_;
 }
 
-void EventTranslator::TranslateLate(std::string_view event) {
+void EventTranslator::TranslateLate(std::string_view event, Nanos end) {
   const auto header = ValueAt<EventHeader>(event, 0);
   const auto process = processes_.find(static_cast<ProcessId>(header.process));
-  if (process != processes_.end()) process->second.TranslateLate(header, event);
+  if (process != processes_.end()) process->second.TranslateLate(header, event, end);
 }
 
 void EventTranslator::NoteLosses(uint32_t total, Nanos time) {

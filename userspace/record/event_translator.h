@@ -12,8 +12,8 @@ namespace torchtrace {
 
 class EventTranslator {
  public:
-  EventTranslator(RecordSink& sink, Interner& names, const CallTable& calls, Notices& notices)
-      : context_{sink, names, calls, notices} {}
+  EventTranslator(RecordSink& sink, Interner& names, const CallTable& calls, Notices& notices, Pacing pacing = {})
+      : context_{sink, names, calls, notices, std::move(pacing)} {}
 
   // Call it before the process has any probe, and again when it has gained code.
   void Describe(ProcessId process, const TargetInfo& target);
@@ -24,7 +24,7 @@ class EventTranslator {
 
   void Translate(std::string_view event);
   // For an event after the recording's end, which a census may still have raced with.
-  void TranslateLate(std::string_view event);
+  void TranslateLate(std::string_view event, Nanos end);
 
   ProcessTranslator& Of(ProcessId process) { return processes_.at(process); }
 

@@ -19,34 +19,36 @@ constexpr Nanos kShimPatience = 5 * kSecond;
 }  // namespace
 
 GpuProbes::~GpuProbes() {
-  for (Links* links : {&shim_calls_, &calls_, &lasting_}) Close(*links);
+  context_.closer.Close(std::move(collecting_));
+  context_.closer.Close(std::move(lasting_));
 }
 
-absl::Status GpuProbes::Attach(const ProbePlan& plan, const Process& process, Attacher attach) {
-  is_fork_ = process.IsBareFork();
+std::shared_ptr<const ProbePlan> GpuProbes::ExpectedShim() {
+  if (shim_ == nullptr && !context_.options.shim_of_command.empty())
+    shim_ = context_.plans.PlanLibrary(context_.options.shim_of_command).value_or(nullptr);
+  return shim_;
+}
+
+absl::Status GpuProbes::Attach(const ProbePlan& plan, const Attacher& attacher) {
+  is_fork_ = attacher.process.IsBareFork();
   has_driver_ |= plan.gpu.is_driver;
-  TT_RETURN_IF_ERROR(attach(plan, plan.gpu.pinning, lasting_));
-  TT_RETURN_IF_ERROR(attach(plan, plan.gpu.calls, calls_));
-  if (!plan.gpu.shim_batches.empty()) {
-    if (!is_fork_) expects_shim_until_ = KernelNow() + kShimPatience;
-    return AttachShim(plan, attach);
-  }
-  // The kernel puts probes in a file as it is mapped, so the first kernel is seen with no pause.
-  if (context_.options.shim_of_command.empty() || shim_ != nullptr) return absl::OkStatus();
-  shim_ = context_.plans.PlanLibrary(context_.options.shim_of_command).value_or(nullptr);
-  return shim_ != nullptr ? AttachShim(*shim_, attach) : absl::OkStatus();
+  TT_RETURN_IF_ERROR(attacher.Attach(plan, plan.gpu.pinning, lasting_));
+  if (plan.gpu.shim_batches.empty())
+    return shim_ != nullptr ? AttachShim(*shim_, attacher) : absl::OkStatus();
+  if (!is_fork_) expects_shim_until_ = KernelNow() + kShimPatience;
+  return AttachShim(plan, attacher);
 }
 
-absl::Status GpuProbes::AttachShim(const ProbePlan& plan, Attacher attach) {
-  if (!shim_calls_.empty() && &plan == shim_.get()) return absl::OkStatus();
-  TT_RETURN_IF_ERROR(attach(plan, plan.gpu.shim_batches, lasting_));
+absl::Status GpuProbes::AttachShim(const ProbePlan& plan, const Attacher& attacher) {
+  if (!collecting_.empty() && &plan == shim_.get()) return absl::OkStatus();
+  TT_RETURN_IF_ERROR(attacher.Attach(plan, plan.gpu.shim_batches, lasting_));
   if (context_.options.finalizes_cupti)
-    TT_RETURN_IF_ERROR(attach(plan, plan.gpu.shim_finalize, lasting_));
-  return attach(plan, plan.gpu.shim_calls, shim_calls_);
+    TT_RETURN_IF_ERROR(attacher.Attach(plan, plan.gpu.shim_finalize, lasting_));
+  return attacher.Attach(plan, plan.gpu.shim_collect, collecting_);
 }
 
 void GpuProbes::Tend(const Process& process) {
-  if (is_collecting()) Close(calls_);
+  if (is_collecting()) context_.pacer.Close(id_, LinkGroup::kGpuCalls);
   if (ShouldInject()) {
     has_tried_injecting_ = true;
     injection_ = std::async(
@@ -73,10 +75,13 @@ bool GpuProbes::ShouldInject() const {
   if (context_.options.shim_to_inject.empty() || has_tried_injecting_ || !has_driver_) return false;
   const ProcessTranslator& translator = context_.translator.Of(id_);
   if (translator.shim().has_spoken()) return false;
-  return is_fork_ ? translator.has_called_cuda() : shim_calls_.empty();
+  return is_fork_ ? translator.has_called_cuda() : collecting_.empty();
 }
 
-void GpuProbes::Stop() { Close(shim_calls_); }
+void GpuProbes::Stop() {
+  context_.closer.Close(std::exchange(collecting_, {}));
+  context_.pacer.Close(id_, LinkGroup::kShimCalls);
+}
 
 bool GpuProbes::is_starting() const {
   return injection_.valid() ||
@@ -84,9 +89,5 @@ bool GpuProbes::is_starting() const {
 }
 
 bool GpuProbes::is_collecting() const { return context_.translator.Of(id_).shim().is_collecting(); }
-
-void GpuProbes::Close(Links& links) {
-  for (UniqueFd& link : std::exchange(links, {})) context_.closer.Close(std::move(link));
-}
 
 }  // namespace torchtrace

@@ -1,10 +1,12 @@
-// One process's probes on CUDA and on the CUPTI shim, and the shim's injection.
+// One process's lasting probes on CUDA and on the CUPTI shim, and the shim's injection. Those on
+// calls come and go with its windows.
 #pragma once
 
 #include <future>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "record/attacher.h"
 #include "record/probe_context.h"
 #include "target/process.h"
 
@@ -12,16 +14,16 @@ namespace torchtrace {
 
 class GpuProbes {
  public:
-  using Links = std::vector<UniqueFd>;
-  using Attacher =
-      absl::FunctionRef<absl::Status(const ProbePlan& file, const Sites& sites, Links& links)>;
-
   GpuProbes(ProbeContext& context, ProcessId id) : context_(context), id_(id) {}
   GpuProbes(const GpuProbes&) = delete;
   GpuProbes& operator=(const GpuProbes&) = delete;
   ~GpuProbes();
 
-  absl::Status Attach(const ProbePlan& plan, const Process& process, Attacher attach);
+  // The shim that the driver will load, if one is known. The kernel puts probes in a file as it is
+  // mapped, so the first kernel is seen with no pause.
+  std::shared_ptr<const ProbePlan> ExpectedShim();
+  // Call it once the probes on the file's calls are in.
+  absl::Status Attach(const ProbePlan& plan, const Attacher& attacher);
 
   // Injects the shim when that is due, and removes the probes that it makes needless.
   void Tend(const Process& process);
@@ -33,14 +35,12 @@ class GpuProbes {
   bool is_collecting() const;
 
  private:
-  absl::Status AttachShim(const ProbePlan& plan, Attacher attach);
+  absl::Status AttachShim(const ProbePlan& plan, const Attacher& attacher);
   bool ShouldInject() const;
-  void Close(Links& links);
 
   ProbeContext& context_;
   ProcessId id_;
-  Links calls_;
-  Links shim_calls_;
+  Links collecting_;
   Links lasting_;
   std::shared_ptr<const ProbePlan> shim_;  // If it was probed before it was loaded.
   bool is_fork_ = false;

@@ -53,7 +53,10 @@ class GpuPlanner {
       Add(plan_.shim_batches, Probe::kShimBatch, marker.address);
     if (marker.name == wire::kCallEndsSymbol)
       Add(plan_.shim_calls, Probe::kSpanEnd, marker.address, kSpanMarkedGpuCall);
-    if (marker.name == wire::kFinalizeSymbol)  // It is never called, so any program serves.
+    // These two are never called, so any program serves.
+    if (marker.name == wire::kCollectSymbol)
+      Add(plan_.shim_collect, Probe::kSpanEnd, marker.address, kSpanMarkedGpuCall);
+    if (marker.name == wire::kFinalizeSymbol)
       Add(plan_.shim_finalize, Probe::kSpanEnd, marker.address, kSpanMarkedGpuCall);
     if (marker.name != wire::kCallBeginsSymbol) return;
     if (const auto call = calls_.Add({names_.Intern("(CUDA call)"), {.kind = kCallGpuMarker}}))

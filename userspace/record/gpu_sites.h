@@ -14,7 +14,8 @@ struct GpuPlan {
   Sites calls;  // Needless while a shim marks the calls.
   Sites pinning;
   Sites shim_batches;
-  Sites shim_calls;  // With its batches, these make the shim collect.
+  Sites shim_calls;
+  Sites shim_collect;  // With its batches, this makes the shim collect.
   Sites shim_finalize;
   bool is_driver = false;
 

@@ -1,33 +1,32 @@
 #include "record/host_translator.h"
 
+#include "record/native_frames.h"
+
 #include <algorithm>
 #include <array>
 #include <cstddef>
 
 namespace torchtrace {
 
+std::vector<NativeFrame> HostTranslator::Unwind(std::string_view event) {
+  if (event.size() < sizeof(NativeStackEvent)) return {};
+  const auto registers =
+      ValueAt<std::array<uint64_t, kUnwindRegisters>>(event, offsetof(NativeStackEvent, registers));
+  return unwinder_.Unwind(
+      {registers, ValueAt(event, offsetof(NativeStackEvent, address)),
+       event.substr(offsetof(NativeStackEvent, pages),
+                    ValueAt(event, offsetof(NativeStackEvent, page_count)) * kStackPageBytes)});
+}
+
 void HostTranslator::OnNativeStack(std::string_view event) {
   constexpr size_t kMaxStacks = 20'000;
   if (event.size() < sizeof(NativeStackEvent) || native_stacks_.size() >= kMaxStacks ||
       !names_.has_room_to_spare())
     return;
-  const auto registers =
-      ValueAt<std::array<uint64_t, kUnwindRegisters>>(event, offsetof(NativeStackEvent, registers));
-  const std::vector<NativeFrame> frames = unwinder_.Unwind(
-      {registers, ValueAt(event, offsetof(NativeStackEvent, address)),
-       event.substr(offsetof(NativeStackEvent, pages),
-                    ValueAt(event, offsetof(NativeStackEvent, page_count)) * kStackPageBytes)});
+  const std::vector<NativeFrame> frames = Unwind(event);
   std::vector<StackFrame> stack;
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    const std::string_view library = frame->library;
-    const StackFrame named{
-        .file = names_.Intern(library),
-        .function =
-            names_.Intern(!frame->function.empty()
-                              ? frame->function
-                              : '(' + std::string(library.substr(library.rfind('/') + 1)) + ')'),
-        .in_library = true,
-        .kind = FrameKind::kNative};
+    const StackFrame named = FrameOf(*frame, names_);
     if (stack.empty() || stack.back() != named) stack.push_back(named);
   }
   native_stacks_[ValueAt(event, offsetof(NativeStackEvent, key))] = std::move(stack);

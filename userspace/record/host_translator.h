@@ -26,6 +26,8 @@ class HostTranslator {
                  size_t& room_for_heap)
       : names_(names), storages_(storages), unwinder_(pid, symbols), heap_(room_for_heap) {}
 
+  // A NativeStackEvent's frames, innermost first.
+  std::vector<NativeFrame> Unwind(std::string_view event);
   void OnNativeStack(std::string_view event);
   // False if the event is of another kind.
   bool Translate(std::string_view event, OuterStack outer);

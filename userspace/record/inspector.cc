@@ -20,6 +20,8 @@ namespace {
 constexpr Nanos kEarlyTime = 30 * kSecond;
 constexpr Nanos kEarlyRestPerCost = 2;
 constexpr Nanos kLaterRestPerCost = 20;
+// A window that has been open for this long will most likely outlast a census.
+constexpr Nanos kLastingWindow = 2 * kSecond;
 // The table waits for the last readings.
 constexpr Nanos kTimeToConclude = 750 * kMillisecond;
 
@@ -74,6 +76,14 @@ std::optional<Nanos> Inspector::DueTime(ProcessId process, Kind kind, Nanos now)
   if (plan.has_failed) return std::nullopt;
   if (kind == kCensus) {
     if (!watched.target.layout.has_ops) return std::nullopt;
+    if (watched.open) return plan.due;
+    // With no events to follow the tensors, each breakdown needs a census just before it.
+    if (storages.is_blind()) {
+      const Plan& breakdown = watched.plans[kBreakdown];
+      if (breakdown.has_failed) return plan.due;
+      return storages.is_complete() ? std::nullopt : std::optional(breakdown.due);
+    }
+    if (now < storages.sighted_since() + kLastingWindow) return std::nullopt;
     return storages.needs_census() ? std::min(plan.due, now) : plan.due;
   }
   // Until a census, tensors would be taken for other memory.
@@ -162,18 +172,22 @@ void Inspector::Finish(std::optional<Nanos> end) {
   pump_.DrainThrough(now);
   Watched& watched = watched_.at(done.process);
   Plan& plan = watched.plans.at(done.kind);
+  StorageLedger& storages = translator_.Of(done.process).storages();
   const Nanos age = now - watched.since;
   plan.cost = now - done.started;
   plan.due = now + (done.kind == kCensus ? RestAfterCensus(work) : RestAfterBreakdown(age));
   if (watched.open) {
     std::exchange(watched.open, nullptr)(end.value_or(now));
-  } else {
-    rest_until_ = now + (age < kEarlyTime ? kEarlyRestPerCost : kLaterRestPerCost) * work;
+  } else if (unrested_work_ += work; done.kind != kCensus || !storages.is_blind()) {
+    rest_until_ = now + std::exchange(unrested_work_, 0) *
+                            std::max(least_rest_per_cost_,
+                                     age < kEarlyTime ? kEarlyRestPerCost : kLaterRestPerCost);
   }
 
   const absl::Status& status = recording.status();
   if (status.ok()) (*recording)(end.value_or(now));
-  translator_.Of(done.process).storages().EndRace();
+  storages.EndRace();
+  if (done.kind == kBreakdown) storages.Expire();
   if (absl::IsUnavailable(status)) plan.due = now + kSecond;
   // A process that is starting or exiting is no failure, and nor is running out of time at the end.
   if (status.ok() || end || absl::IsUnavailable(status) || absl::IsNotFound(status)) return;
@@ -196,7 +210,8 @@ void Inspector::Conclude(Nanos end) {
   if (running_) *running_->deadline = deadline;
   finish();
   for (const auto& [process, watched] : watched_) {
-    for (const Kind kind : {kBreakdown, kCensus}) {
+    const bool is_blind = translator_.Of(process).storages().is_blind();
+    for (const Kind kind : is_blind ? std::array{kCensus, kBreakdown} : std::array{kBreakdown, kCensus}) {
       if (watched.open || !DueTime(process, kind, end) ||
           KernelNow() + watched.plans.at(kind).cost > deadline ||
           (kind == kCensus && !translator_.Of(process).storages().has_changed()))

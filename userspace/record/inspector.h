@@ -39,6 +39,9 @@ class Inspector {
   // Takes the last readings, as far as a short time allows. Their records get the time `end`.
   void Conclude(Nanos end);
 
+  bool IsReading(ProcessId process) const { return running_ && running_->process == process; }
+  // While the job keeps the machine's processors busy, a reading's time comes out of its own.
+  void SetRestPerCost(Nanos least) { least_rest_per_cost_ = least; }
   // Whether a process is still waiting to be opened.
   bool is_opening() const;
 
@@ -82,6 +85,8 @@ class Inspector {
   std::map<ProcessId, Watched> watched_;
   std::optional<Running> running_;
   Nanos rest_until_ = 0;
+  Nanos least_rest_per_cost_ = 0;
+  Nanos unrested_work_ = 0;
 };
 
 }  // namespace torchtrace

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "absl/time/clock.h"
@@ -117,8 +118,10 @@ void Job::Update() {
   }
   if (started - last_audit_ >= kSecond) Audit(started);
   for (auto& [pid, member] : members_) {
-    if (GpuProbes* gpu = member.image->gpu()) gpu->Tend(member.process);
+    const absl::Status tended = member.image->Tend(member.process);
+    if (!tended.ok() && !member.process.HasExited()) Warn(member, tended);
   }
+  PaceInspector();
   context_.inspector.Update();
 }
 
@@ -197,9 +200,12 @@ void Job::Audit(Nanos now) {
   last_audit_ = now;
   // A process can exit just before it is followed, and then no event tells of it.
   std::vector<pid_t> exited;
-  for (const auto& [pid, member] : members_) {
+  for (auto& [pid, member] : members_) {
     if (member.process.HasExited()) exited.push_back(pid);
     member.image->Refresh(now);
+    // With no probe on the loader, new code shows only to a look.
+    if (!context_.options.allows_uprobes() && member.image->can_gain_code())
+      ScheduleScan(member, now, 0);
   }
   TakeLifecycleEvents();
   for (const pid_t pid : exited) {
@@ -280,7 +286,36 @@ void Job::AwaitLastKernels(Nanos deadline) {
   }
 }
 
-bool Job::AwaitsShim() const { return AnyGpu(&GpuProbes::is_starting); }
+bool Job::IsGettingReady() const {
+  return AnyGpu(&GpuProbes::is_starting) ||
+         std::any_of(members_.begin(), members_.end(),
+                     [](const auto& entry) { return entry.second.image->windows().is_filling(); });
+}
+
+void Job::PaceInspector() {
+  static const double processors = std::thread::hardware_concurrency();
+  const std::optional<double> budget = context_.options.budget;
+  if (!budget) return;
+  double load = 0;
+  for (const auto& [pid, member] : members_) load += member.image->windows().load();
+  // The readings then get a quarter of the budget.
+  constexpr double kSmallestBudget = 0.01;
+  const bool is_saturated = processors - load < 0.5;
+  context_.inspector.SetRestPerCost(
+      is_saturated ? static_cast<Nanos>(4 / std::max(*budget, kSmallestBudget) / processors) : 0);
+}
+
+ProcessId Job::NewProcessId() {
+  // The probes find a process's Meter by its id.
+  const auto shares_meter = [&](const auto& entry) {
+    return static_cast<uint32_t>(entry.second.image->id()) % kMeters == last_process_id_ % kMeters;
+  };
+  do {
+    ++last_process_id_;
+  } while (last_process_id_ >= kMeters && members_.size() < kMeters &&
+           std::any_of(members_.begin(), members_.end(), shares_meter));
+  return static_cast<ProcessId>(last_process_id_);
+}
 
 bool Job::AnyGpu(bool (GpuProbes::*holds)() const) const {
   return std::any_of(members_.begin(), members_.end(), [&](const auto& entry) {

@@ -39,8 +39,8 @@ class Job {
   // Ends every process's records, and starts to remove the probes.
   void End(Nanos time);
 
-  // Whether kernels would be missed if the recording were said to be live now.
-  bool AwaitsShim() const;
+  // Whether ops or kernels would be missed if the recording were said to be live now.
+  bool IsGettingReady() const;
   // The roots have exited, and so has every descendant with PyTorch.
   bool IsOver() const;
   // Whether a process could yet come to run PyTorch.
@@ -83,7 +83,8 @@ class Job {
   absl::Status Scan(Member& member, bool is_paused = false);
   void Warn(const Member& member, const absl::Status& scanned);
   void Publish(const Member& member) const;
-  ProcessId NewProcessId() { return static_cast<ProcessId>(++last_process_id_); }
+  ProcessId NewProcessId();
+  void PaceInspector();
   std::unique_ptr<ProbedImage> NewImage();
 
   ProbeContext& context_;

@@ -13,13 +13,18 @@ LinkCloser::~LinkCloser() {
 
 void LinkCloser::Close(UniqueFd link) {
   // They mostly sleep, and closes that wait at the same time share one wait.
-  constexpr size_t kMaxWorkers = 16;
+  constexpr size_t kMaxWorkers = 48;
   {
     const std::lock_guard lock(mutex_);
     links_.push_back(std::move(link));
+    if (workers_.size() < kMaxWorkers) workers_.emplace_back([this] { Work(); });
   }
-  if (workers_.size() < kMaxWorkers) workers_.emplace_back([this] { Work(); });
   changed_.notify_one();
+}
+
+void LinkCloser::Close(Links links) {
+  // What went in last fires most.
+  for (auto link = links.rbegin(); link != links.rend(); ++link) Close(std::move(*link));
 }
 
 void LinkCloser::Work() {

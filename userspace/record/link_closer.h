@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "base/file.h"
+#include "record/probe.h"
 
 namespace torchtrace {
 
@@ -17,7 +17,9 @@ class LinkCloser {
   // Returns once every link is closed.
   ~LinkCloser();
 
+  // Any thread may call these.
   void Close(UniqueFd link);
+  void Close(Links links);
 
  private:
   void Work();

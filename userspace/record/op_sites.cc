@@ -86,7 +86,7 @@ absl::StatusOr<std::vector<OpSites>> FindOpSites(const ElfFile& file,
     if (IsHiddenOp(name)) continue;
     const CallPlan plan =
         PlanArguments(name, ParametersOf(call.name, schemas.SchemaOf(op).value_or("")));
-    ops.push_back({std::move(name), plan, FunctionSites{}});
+    ops.push_back({std::move(name), plan, FunctionSites{}, std::nullopt, op});
     functions.push_back(call);
   }
 
@@ -102,6 +102,7 @@ absl::StatusOr<std::vector<OpSites>> FindOpSites(const ElfFile& file,
     threads.emplace_back([&] {
       for (size_t i = next++; i < ops.size(); i = next++) {
         ops[i].sites = FindFunctionSites(*disassembler, file, functions[i]);
+        ops[i].guard = FindGuard(*disassembler, file.BytesAt(functions[i].address), functions[i].address);
       }
     });
   }

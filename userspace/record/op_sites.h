@@ -26,6 +26,8 @@ struct OpSites {
   std::string name;
   CallPlan plan;
   absl::StatusOr<FunctionSites> sites;
+  std::optional<uint64_t> guard;  // See FindGuard.
+  std::string symbol;             // NAME of at::_ops::NAME::call.
 };
 
 // `calls` are the file's at::_ops::NAME::call functions. Hidden ops are left out.

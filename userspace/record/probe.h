@@ -5,6 +5,8 @@
 #include <map>
 #include <vector>
 
+#include "base/file.h"
+
 namespace torchtrace {
 
 // In the order of attaching: whatever ends a thing goes in before what begins it.
@@ -25,6 +27,7 @@ enum class Probe : uint8_t {
   kLabelMade,
   kOpExit,
   kOpEnter,
+  kBeat,
   kHeapFree,
   kHeapReturn,
   kHeapUretprobe,
@@ -36,6 +39,7 @@ struct Site {
   uint32_t payload = 0;  // Comes back in the site's events.
 };
 
+using Links = std::vector<UniqueFd>;
 using Sites = std::map<Probe, std::vector<Site>>;
 
 }  // namespace torchtrace

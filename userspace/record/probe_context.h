@@ -9,17 +9,22 @@
 #include "record/inspector.h"
 #include "record/link_closer.h"
 #include "record/notices.h"
+#include "record/pacer.h"
 #include "record/plan_cache.h"
 #include "record/probe_programs.h"
 
 namespace torchtrace {
 
 struct ProbeOptions {
+  std::optional<double> budget;  // A share of the job's time. Nothing for an exact recording.
+  std::string step_on;
   bool traces_heap = false;
   // Paths of the CUPTI shim. At most one is given.
   std::string shim_to_inject;
   std::string shim_of_command;  // The driver will load it.
   bool finalizes_cupti = false;
+
+  bool allows_uprobes() const { return budget != 0; }
 };
 
 struct ProbeContext {
@@ -27,11 +32,14 @@ struct ProbeContext {
   LinkCloser& closer;
   RecordSink& sink;
   ProbeOptions options;
+  Nanos trap_cost = 0;
+  bool is_sampling = false;
+  Pacer pacer{options.budget, programs, closer};
   Interner names{sink};
   CallTable calls;
   PlanCache plans{names, calls};
   Notices notices{sink};
-  EventTranslator translator{sink, names, calls, notices};
+  EventTranslator translator{sink, names, calls, notices, {options.budget, options.step_on}};
   EventPump pump{programs, translator};
   Inspector inspector{translator, pump, sink, notices};
 };

@@ -36,7 +36,25 @@ class Planner {
  private:
   void Add(Probe probe, const ProbeSite& site, uint32_t payload = 0) {
     if (const std::optional<uint64_t> offset = file_.FileOffsetOf(site.address))
-      plan_.sites[probe].push_back({*offset, payload});
+      GroupOf(probe, payload)[probe].push_back({*offset, payload});
+  }
+
+  Sites& GroupOf(Probe probe, uint32_t payload) {
+    if (probe == Probe::kLibraryLoad) return plan_.loader;
+    return probe == Probe::kStorageBirth && payload == kBirthRefused ? plan_.lasting : plan_.sites;
+  }
+
+  bool AddOp(const OpSites& op) {
+    const NameId name = names_.Intern(op.name);
+    calls_.NameOp(op.symbol, name);
+    const std::optional<uint32_t> call = op.sites.ok() ? calls_.Add({name, op.plan}) : std::nullopt;
+    if (!call) return false;
+    const auto site_of = [&](const ProbeSite& site) {
+      return Site{file_.FileOffsetOf(site.address).value_or(0), *call};
+    };
+    PlannedOp& planned = plan_.ops.emplace_back(PlannedOp{site_of(op.sites->entry), {}, op.guard});
+    for (const ProbeSite& exit : op.sites->exits) planned.exits.push_back(site_of(exit));
+    return true;
   }
 
   void AddEntries(Probe probe, Known known, uint32_t payload = 0) {
@@ -117,11 +135,10 @@ class Planner {
     TT_ASSIGN_OR_RETURN(const std::vector<OpSites> ops,
                         FindOpSites(file_, symbols_.All(Known::kOpCall)));
     for (const OpSites& op : ops) {
-      if (!AddCall(op.name, op.plan, op.sites)) {
+      if (!AddOp(op)) {
         plan_.unprobed_ops.push_back(op.name);
         continue;
       }
-      ++plan_.op_count;
       plan_.op_names.insert(op.name);
       plan_.exit_sites += op.sites->exits.size();
       for (const ProbeSite& exit : op.sites->exits)

@@ -21,15 +21,24 @@
 
 namespace torchtrace {
 
+// One of ATen's ops. Under a budget, those that have never run get their probes last.
+struct PlannedOp {
+  Site entry;
+  std::vector<Site> exits;
+  std::optional<uint64_t> guard;  // The address of a byte that is set once it has run.
+};
+
 struct ProbePlan {
   std::string path;
   UniqueFd file;  // Kept open only if there are sites.
+  Sites loader;
+  Sites lasting;  // These seldom fire, and stay in between windows.
   Sites sites;
+  std::vector<PlannedOp> ops;
   GpuPlan gpu;
   HeapPlan heap;
   std::vector<LoadSegment> segments;
   FileLayout layout;
-  size_t op_count = 0;
   size_t exit_sites = 0;  // Of the ops.
   size_t emulated_exit_sites = 0;
   std::set<std::string> op_names;
@@ -42,8 +51,8 @@ struct ProbePlan {
     const auto found = sites.find(probe);
     return found != sites.end() ? found->second.size() : 0;
   }
-  bool has_sites() const { return !sites.empty() || !heap.empty() || !gpu.empty(); }
-  bool has_ops() const { return op_count > 0; }
+  bool has_sites() const { return !loader.empty() || !lasting.empty() || !sites.empty() || has_ops() || !heap.empty() || !gpu.empty(); }
+  bool has_ops() const { return !ops.empty(); }
   bool has_allocator() const { return Count(Probe::kReporterDelete) + Count(Probe::kFreeCpu) > 0; }
 };
 

@@ -74,6 +74,8 @@ bpf_program* ProgramFor(const probes& skeleton, Probe probe) {
       return skeleton.progs.OnOpExit;
     case Probe::kOpEnter:
       return skeleton.progs.OnOpEnter;
+    case Probe::kBeat:
+      return skeleton.progs.OnBeat;
     case Probe::kHeapFree:
       return skeleton.progs.OnHeapFree;
     case Probe::kHeapReturn:
@@ -97,8 +99,10 @@ uint32_t NestedPidNamespace() {
   return static_cast<uint32_t>(info.st_ino);
 }
 
-PythonOffsets OffsetsOf(const PythonLayout& python) {
+PythonOffsets OffsetsOf(const PythonLayout& python, PythonRuntime runtime) {
   return {.interpreters = python.interpreters,
+          .gil = runtime.gil,
+          .collecting = runtime.collecting,
           .interpreter_next = python.interpreter_next,
           .interpreter_threads = python.interpreter_threads,
           .thread_next = python.thread_next,
@@ -123,7 +127,7 @@ PythonOffsets OffsetsOf(const PythonLayout& python) {
 
 TargetLayout LayoutForProbes(const TargetInfo& target) {
   const FileLayout& known = target.layout;
-  return {.python = target.python ? OffsetsOf(*target.python) : PythonOffsets{},
+  return {.python = target.python ? OffsetsOf(*target.python, target.runtime) : PythonOffsets{},
           .python_node_vtable = known.python_node_vtable.value_or(0),
           .undefined_tensor = known.undefined_tensor.value_or(0),
           .python_node_object = known.python_node_object,
@@ -133,6 +137,17 @@ TargetLayout LayoutForProbes(const TargetInfo& target) {
 
 bool IsOfType(const bpf_program* program, std::string_view type) {
   return std::string_view(bpf_program__section_name(program)).starts_with(type);
+}
+
+absl::StatusOr<UniqueFd> OpenSoftwareEvent(perf_event_attr settings, pid_t tid, int processor,
+                                           const bpf_program* program) {
+  settings.size = sizeof settings;
+  settings.type = PERF_TYPE_SOFTWARE;
+  UniqueFd event(static_cast<int>(
+      syscall(SYS_perf_event_open, &settings, tid, processor, -1, PERF_FLAG_FD_CLOEXEC)));
+  if (!event.valid() || ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, bpf_program__fd(program)) != 0)
+    return SystemError(errno, "perf_event_open");
+  return event;
 }
 
 absl::Status LoadFailure(int error) {
@@ -159,7 +174,7 @@ absl::Status ProbePrograms::LoadSkeleton(bool with_heap) {
 
   for (int i = 0; i < skeleton->skeleton->prog_cnt; ++i) {
     const bpf_prog_skeleton& entry = skeleton->skeleton->progs[i];
-    if (!IsOfType(*entry.prog, "raw_tracepoint")) continue;
+    if (!IsOfType(*entry.prog, "raw_tracepoint") && !IsOfType(*entry.prog, "tp_btf")) continue;
     bpf_link* link = bpf_program__attach(*entry.prog);
     if (libbpf_get_error(link) != 0) return LoadFailure(errno);
     *entry.link = link;  // The skeleton owns it now.
@@ -205,19 +220,38 @@ absl::StatusOr<UniqueFd> ProbePrograms::Attach(Probe probe, int file_fd,
 
 absl::StatusOr<UniqueFd> ProbePrograms::SamplePageFaults(pid_t tid, uint64_t period) const {
   perf_event_attr settings{};
-  settings.size = sizeof settings;
-  settings.type = PERF_TYPE_SOFTWARE;
   settings.config = PERF_COUNT_SW_PAGE_FAULTS;
   settings.sample_period = period;
   settings.sample_type = PERF_SAMPLE_ADDR;
   settings.inherit = settings.inherit_thread = 1;
-  UniqueFd event(
-      static_cast<int>(syscall(SYS_perf_event_open, &settings, tid, -1, -1, PERF_FLAG_FD_CLOEXEC)));
-  if (!event.valid() || ioctl(event.get(), PERF_EVENT_IOC_SET_BPF,
-                              bpf_program__fd(skeleton_->progs.OnPageFault)) != 0)
-    return SystemError(errno, "perf_event_open");
-  return event;
+  return OpenSoftwareEvent(settings, tid, -1, skeleton_->progs.OnPageFault);
 }
+
+absl::StatusOr<UniqueFd> ProbePrograms::SampleProcessor(int processor, Nanos period) const {
+  perf_event_attr settings{};
+  settings.config = PERF_COUNT_SW_CPU_CLOCK;
+  settings.sample_period = period;
+  settings.exclude_idle = 1;
+  return OpenSoftwareEvent(settings, -1, processor, skeleton_->progs.OnTimer);
+}
+
+void ProbePrograms::SetSamplePeriod(ThreadClass threads, Nanos period) const {
+  skeleton_->bss->sample_periods[threads] = period;
+}
+
+uint64_t ProbePrograms::samples_taken(ThreadClass threads) const {
+  return __atomic_load_n(&skeleton_->bss->samples_taken[threads], __ATOMIC_RELAXED);
+}
+
+void ProbePrograms::ForgetBystanders() const { ++skeleton_->bss->followed_version; }
+
+Meter& ProbePrograms::MeterOf(ProcessId process) const {
+  return skeleton_->bss->meters[static_cast<uint32_t>(process) % kMeters];
+}
+
+void ProbePrograms::SetTrapCost(Nanos cost) const { skeleton_->bss->trap_cost = cost; }
+
+void ProbePrograms::ForgetOpenCalls() const { ++skeleton_->bss->layouts_version; }
 
 absl::Status ProbePrograms::Follow(pid_t pid, FollowedProcess settings) const {
   if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.followed), &pid, &settings, BPF_ANY) == 0) {
@@ -228,10 +262,12 @@ absl::Status ProbePrograms::Follow(pid_t pid, FollowedProcess settings) const {
 
 void ProbePrograms::UpdateFollowed(pid_t pid, FollowedProcess settings) const {
   bpf_map_update_elem(bpf_map__fd(skeleton_->maps.followed), &pid, &settings, BPF_EXIST);
+  ForgetBystanders();
 }
 
 void ProbePrograms::Unfollow(pid_t pid) const {
   bpf_map_delete_elem(bpf_map__fd(skeleton_->maps.followed), &pid);
+  ForgetBystanders();
 }
 
 void ProbePrograms::PublishCalls(const CallTable& table) {
@@ -243,7 +279,7 @@ void ProbePrograms::PublishCalls(const CallTable& table) {
 absl::Status ProbePrograms::PublishLayout(ProcessId process, const TargetInfo& target) const {
   const TargetLayout layout = LayoutForProbes(target);
   if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.layouts), &process, &layout, BPF_ANY) == 0) {
-    ++skeleton_->bss->layouts_version;
+    ForgetOpenCalls();
     return absl::OkStatus();
   }
   return SystemError(errno, "cannot trace so many processes", "Trace a smaller part of the job.");

@@ -33,6 +33,19 @@ class ProbePrograms {
   // Samples the page faults of a thread, and of those that it starts, until the result is closed.
   absl::StatusOr<UniqueFd> SamplePageFaults(pid_t tid, uint64_t period) const;
 
+  // Samples whichever traced thread is on the processor, until the result is closed.
+  absl::StatusOr<UniqueFd> SampleProcessor(int processor, Nanos period) const;
+  void SetSamplePeriod(ThreadClass threads, Nanos period) const;
+  uint64_t samples_taken(ThreadClass threads) const;
+  // Has the probes ask again which threads are traced.
+  void ForgetBystanders() const;
+
+  // Shared with the probes, which change it at any time.
+  Meter& MeterOf(ProcessId process) const;
+  void SetTrapCost(Nanos cost) const;
+  // Has the probes forget which calls are open.
+  void ForgetOpenCalls() const;
+
   // From now on the process's forks, execs and exit are lifecycle events, as are its new
   // children's.
   absl::Status Follow(pid_t pid, FollowedProcess settings) const;

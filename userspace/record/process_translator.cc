@@ -10,39 +10,27 @@ namespace torchtrace {
 bool ProcessTranslator::Translate(const EventHeader& header, std::string_view event) {
   const auto time = static_cast<Nanos>(header.time);
   // Stacks are sent as changes, so these count even before the process is admitted.
-  if (header.kind == kEventPythonCode) {
-    stacks_.OnCode(event);
-    return false;
-  }
-  if (header.kind == kEventNativeStack) {
-    host_.OnNativeStack(event);
-    return false;
-  }
+  if (OnStack(header, event)) return false;
+  if (OnMetered(header, event)) return time >= admitted_;
   if (header.kind == kEventShimBatch) {
-    OnShimBatch(event, false);
+    OnShimBatch(event, std::nullopt);
     return time >= admitted_;
   }
   Thread& thread = ThreadOf(header.tid);
-  if (header.kind == kEventPythonStack) {
-    stacks_.OnStack(event, thread.python);
-    const ResolvedFrame top = thread.python.empty() ? ResolvedFrame{} : thread.python.back();
-    thread.context = context_.names.Intern(Context{.stack = top.stack, .module = top.module.path});
-    return false;
-  }
   if (header.kind == kEventThreadExit) {
-    if (time >= admitted_) context_.sink.Consume(ThreadEnd{time, thread.id});
-    absl::erase_if(label_threads_, [&](const auto& label) { return label.second == header.tid; });
-    threads_.erase(header.tid);
-    host_.heap().OnThreadEnd(header.tid);
+    OnThreadExit(thread, time);
     return false;
   }
   if (header.kind == kEventOpEnter || header.kind == kEventOpExit)
     FollowEarlyOp(thread, ValueAt<CallEvent>(event, 0), time < admitted_);
   if (time < admitted_) {
-    OnStorage(thread, Occasion::kBeforeRecording, event);
+    OnEarlyEvent(thread, time, event);
     return false;
   }
   if (host_.Translate(event, [&] { return StackWithOps(thread); })) return true;
+  // A probe may have been under way as the window closed.
+  if (!is_in_window_ && header.kind != kEventPinned && header.kind != kEventPoolExhausted)
+    return false;
   if (header.kind == kEventOpEnter) {
     OnEnter(thread, time, event);
   } else if (header.kind == kEventOpExit) {
@@ -57,22 +45,180 @@ bool ProcessTranslator::Translate(const EventHeader& header, std::string_view ev
   return true;
 }
 
-void ProcessTranslator::TranslateLate(const EventHeader& header, std::string_view event) {
-  if (header.kind == kEventShimBatch) return OnShimBatch(event, true);
+bool ProcessTranslator::OnStack(const EventHeader& header, std::string_view event) {
+  switch (header.kind) {
+    case kEventPythonCode:
+    case kEventSampledCode:
+      stacks_.OnCode(event);
+      return true;
+    case kEventNativeStack:
+      host_.OnNativeStack(event);
+      return true;
+    case kEventPythonStack: {
+      Thread& thread = ThreadOf(header.tid);
+      stacks_.OnStack(event, thread.python);
+      const ResolvedFrame top = thread.python.empty() ? ResolvedFrame{} : thread.python.back();
+      thread.context = context_.names.Intern(Context{.stack = top.stack, .module = top.module.path});
+      return true;
+    }
+    case kEventSampledStack:
+      samples_.OnPythonStack(header.tid, event);
+      return true;
+    case kEventSampledNativeStack:
+      if (static_cast<Nanos>(header.time) >= admitted_)
+        samples_.OnNativeStack(header.tid, host_.Unwind(event));
+      return true;
+    default:
+      return false;
+  }
+}
+
+bool ProcessTranslator::OnMetered(const EventHeader& header, std::string_view event) {
+  if (header.kind != kEventSample && header.kind != kEventBeat) return false;
+  const auto time = static_cast<Nanos>(header.time);
+  // The recorder hears of a window's end later than these do.
+  const auto closed_at = static_cast<Nanos>(ValueAt<MeteredHeader>(event, 0).closed_at);
+  if (closed_at > window_opened_) CloseWindow(closed_at);
+  if (time < admitted_) return true;
+  Thread& thread = ThreadOf(header.tid);
+  if (header.kind == kEventSample) {
+    OnSample(thread, ValueAt<SampleEvent>(event, 0));
+  } else if (closed_at == 0 || !is_in_window_) {
+    step_costs_.OnBeat(time, static_cast<Nanos>(ValueAt<BeatEvent>(event, 0).cost), is_in_window_);
+    next_beat_.time = time;
+    next_beat_.thread = thread.id;
+    context_.sink.Consume(next_beat_);
+    next_beat_.follows_silence = false;
+  }
+  return true;
+}
+
+void ProcessTranslator::OnSample(Thread& thread, const SampleEvent& event) {
+  const auto only_caller = [&]() -> std::optional<SampleTranslator::Caller> {
+    const Thread* only = nullptr;
+    for (const auto& [tid, other] : threads_) {
+      if (other.calls.InnermostFunction(false) == nullptr || &other == &thread) continue;
+      if (std::exchange(only, &other) != nullptr) return std::nullopt;
+    }
+    if (only == nullptr) return std::nullopt;
+    return {{only->id.tid, StackWithOps(*only), only->calls.InnermostFunction(false)->enter.context}};
+  };
+  Sample sample = samples_.Translate(thread.id, event, thread.calls, only_caller);
+  // A wait may have begun before the recording.
+  sample.blocked = std::min(sample.blocked, sample.time - admitted_);
+  if (sample.time >= thread.next_naming)
+    NameThread(thread, samples_.PythonStackOf(thread.id.tid), sample.time);
+  context_.sink.Consume(sample);
+}
+
+StackId ProcessTranslator::DescribeSleeper(const ThreadSnapshot& sleeper) {
+  Thread& thread = ThreadOf(sleeper.tid);
+  if (thread.name.empty()) context_.sink.Consume(ThreadName{thread.id, thread.name = sleeper.name});
+  return samples_.StackOf(sleeper);
+}
+
+void ProcessTranslator::OnSleep(uint32_t tid, StackId stack, Nanos begin, Nanos end) {
+  const Thread& thread = ThreadOf(tid);
+  context_.sink.Consume(samples_.Sleep(thread.id, stack, begin, end, thread.calls));
+}
+
+void ProcessTranslator::OnThreadExit(Thread& thread, Nanos time) {
+  const uint32_t tid = thread.id.tid;
+  if (time >= admitted_) context_.sink.Consume(ThreadEnd{time, thread.id});
+  absl::erase_if(label_threads_, [&](const auto& label) { return label.second == tid; });
+  threads_.erase(tid);
+  samples_.OnThreadEnd(tid);
+  host_.heap().OnThreadEnd(tid);
+}
+
+void ProcessTranslator::OnEarlyEvent(Thread& thread, Nanos time, std::string_view event) {
+  constexpr Nanos kLeastCost = kMillisecond;
+  if (!is_in_window_) return;
+  OnStorage(thread, Occasion::kBeforeRecording, event);
+  if (!admit_if_heavy_ || ValueAt<EventHeader>(event, 0).kind > kEventTensorFree) return;
+  early_cost_ += trap_cost_;
+  // The whole cost is some times that of the traps.
+  const double bearable =
+      context_.pacing.budget.value_or(1) / 4 * static_cast<double>(time - window_opened_);
+  if (early_cost_ > kLeastCost && static_cast<double>(early_cost_) > bearable)
+    std::exchange(admit_if_heavy_, nullptr)(time + 1);
+}
+
+void ProcessTranslator::Admit(Nanos time) {
+  admitted_ = time;
+  admit_if_heavy_ = nullptr;
+  if (is_in_window_) SetSources(time, true);
+}
+
+void ProcessTranslator::CallIfHeavy(std::function<void(Nanos)> admit, Nanos trap_cost) {
+  if (context_.pacing.budget) admit_if_heavy_ = std::move(admit);
+  trap_cost_ = trap_cost;
+}
+
+void ProcessTranslator::OnAllocatorProbed(Nanos time) {
+  has_allocator_ = true;
+  if (is_in_window_ && time >= admitted_)
+    context_.sink.Consume(SourceChange{time, id_, Source::kTensorAllocations, true});
+}
+
+void ProcessTranslator::SetSources(Nanos time, bool on) {
+  if (admitted_ == std::numeric_limits<Nanos>::max()) return;
+  time = std::max(time, admitted_);
+  context_.sink.Consume(SourceChange{time, id_, Source::kOps, on});
+  if (has_allocator_) context_.sink.Consume(SourceChange{time, id_, Source::kTensorAllocations, on});
+}
+
+void ProcessTranslator::OpenWindow(Nanos time) {
+  is_in_window_ = true;
+  window_opened_ = time;
+  step_costs_.OnEdge();
+  ledger_.RegainSight(EdgeAt(time));
+  SetSources(time, true);
+}
+
+void ProcessTranslator::CloseWindow(Nanos time) {
+  if (!std::exchange(is_in_window_, false)) return;
+  SetSources(time, false);
+  ledger_.LoseSight(EdgeAt(time));
+  ForgetOpenCalls();
+  late_calls_.clear();
+  nodes_.Clear();
+}
+
+Occasion ProcessTranslator::EdgeAt(Nanos time) const {
+  const bool is_admitted = admitted_ != std::numeric_limits<Nanos>::max();
+  return {is_admitted ? Occasion::kRecording : Occasion::kBeforeRecording, time, {id_, 0}};
+}
+
+void ProcessTranslator::ExpectBeats(const BeatSite& site) {
+  next_beat_ = {.source = site.source, .marker = site.marker, .follows_silence = true};
+  step_costs_.OnEdge();
+}
+
+void ProcessTranslator::TranslateLate(const EventHeader& header, std::string_view event, Nanos end) {
+  if (header.kind == kEventShimBatch) return OnShimBatch(event, end);
   OnStorage(ThreadOf(header.tid), Occasion::kAfterRecording, event);
 }
 
-void ProcessTranslator::OnShimBatch(std::string_view event, bool is_late) {
+void ProcessTranslator::OnShimBatch(std::string_view event, std::optional<Nanos> end) {
   if (event.size() < sizeof(ShimBatchEvent)) return;
   shim_.OnBatch(
       event.substr(offsetof(ShimBatchEvent, bytes), ValueAt(event, offsetof(ShimBatchEvent, size))),
       {.time = static_cast<Nanos>(ValueAt<EventHeader>(event, 0).time),
        .admitted = admitted_,
        .clock_offset = RealtimeOffset(),
-       .is_late = is_late});
+       .is_late = end.has_value(),
+ .unmarked_until = is_in_window_ ? 0 : end.value_or(0)});
 }
 
 void ProcessTranslator::OnLoss() {
+  ForgetOpenCalls();
+  next_beat_.follows_silence = true;
+  ledger_.OnLoss();
+  host_.OnLoss();
+}
+
+void ProcessTranslator::ForgetOpenCalls() {
   for (auto& [tid, thread] : threads_) {
     thread.calls.Forget();
     thread.label.reset();
@@ -80,8 +226,8 @@ void ProcessTranslator::OnLoss() {
     thread.requested_bytes = 0;
   }
   label_threads_.clear();
-  ledger_.OnLoss();
-  host_.OnLoss();
+  beat_finder_.OnGap();
+  step_costs_.OnEdge();
 }
 
 ProcessTranslator::Thread& ProcessTranslator::ThreadOf(uint32_t tid) {
@@ -105,7 +251,7 @@ void ProcessTranslator::OnEnter(Thread& thread, Nanos time, std::string_view eve
   const auto entry = ValueAt<CallEvent>(event, 0);
   // A call whose end was not seen is only known to have lasted until the thread's previous event.
   thread.calls.Unwind(entry.stack_pointer + 1, thread.last_time, Ending::kUnseen);
-  if (time >= thread.next_naming) NameThread(thread, time);
+  if (time >= thread.next_naming) NameThread(thread, thread.python, time);
 
   const DecodedCall decoded =
       context_.decoder.Decode(entry.call, event.substr(sizeof entry), decoder_memory_);
@@ -114,13 +260,15 @@ void ProcessTranslator::OnEnter(Thread& thread, Nanos time, std::string_view eve
                           .kind = decoded.kind,
                           .inputs = decoded.inputs,
                           .correlation = decoded.correlation,
-                          .may_run_nothing = decoded.may_run_nothing},
+                          .may_run_nothing = decoded.may_run_nothing,
+ .reading = static_cast<uint32_t>((entry.reading + kReadingUnit / 2) / kReadingUnit)},
                 .hidden = decoded.hidden};
   if (IsGpuCall(decoded.kind)) return OnGpuCall(thread, entry, call);
   thread.calls.EndMarkedGpuCall(thread.last_time, Ending::kUnseen);
   if (decoded.kind == OpKind::kCompiledKernel)
     call.enter.name = stacks_.NameOfKernel(thread.python).value_or(decoded.name);
   if (!call.hidden) Place(thread, decoded, call);
+  if (context_.pacing.budget && !call.hidden) beat_finder_.OnEnter(entry.call, call.enter);
   if (decoded.kind == OpKind::kLabel) {
     thread.label = call;
     return;
@@ -199,7 +347,7 @@ void ProcessTranslator::OnExit(Thread& thread, Nanos time, const CallEvent& even
   }
   thread.calls.EndMarkedGpuCall(thread.last_time, Ending::kUnseen);
   thread.calls.Unwind(event.stack_pointer, thread.last_time, Ending::kUnseen);
-  if (thread.calls.Return(event.call, time) || thread.calls.InnermostVisible() != nullptr) return;
+  if (thread.calls.Return(event.call, time) || thread.calls.InnermostVisible() != nullptr || late_calls_.contains(event.call)) return;
   context_.sink.Consume(OrphanExit{time, thread.id, context_.calls[event.call].name});
 }
 
@@ -321,7 +469,7 @@ StackId ProcessTranslator::StackWithOps(const Thread& thread) {
   for (const OpenCall& call : thread.calls.all()) {
     if (call.hidden) continue;
     const StackId inner = names.InternIfRoom(
-        {.caller = stack, .function = call.enter.name, .in_library = true, .kind = FrameKind::kOp});
+        {.caller = stack, .function = call.enter.name, .in_library = true, .kind = call.is_label() ? FrameKind::kLabel : FrameKind::kOp});
     if (inner == StackId::kNone) break;
     stack = inner;
   }
@@ -336,9 +484,9 @@ void ProcessTranslator::OnLabelEnd(Thread& thread, Nanos time, uint64_t address)
     ThreadOf(label.mapped()).calls.EndLabel(address, time);
 }
 
-void ProcessTranslator::NameThread(Thread& thread, Nanos time) {
+void ProcessTranslator::NameThread(Thread& thread, const PythonStack& stack, Nanos time) {
   thread.next_naming = time + kSecond;  // It may be renamed.
-  std::optional<std::string> name = stacks_.NameOfThread(thread.id.tid, thread.python);
+  std::optional<std::string> name = stacks_.NameOfThread(thread.id.tid, stack);
   if (!name && thread.name.empty())
     name = ThreadCommand(target_.pid, static_cast<pid_t>(thread.id.tid));
   if (!name || *name == thread.name) return;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <string>
@@ -11,7 +12,9 @@
 #include "absl/container/node_hash_map.h"
 #include "bpf/events.h"
 #include "record/address_map.h"
+#include "record/beat_finder.h"
 #include "record/call_decoder.h"
+#include "record/sample_translator.h"
 #include "record/host_translator.h"
 #include "record/module_calls.h"
 #include "record/open_calls.h"
@@ -21,12 +24,18 @@
 
 namespace torchtrace {
 
+struct Pacing {
+  std::optional<double> budget;  // Nothing for an exact recording.
+  std::string step_on;
+};
+
 // What the translators of all processes share.
 struct TranslatorContext {
   RecordSink& sink;
   Interner& names;
   const CallTable& calls;
   Notices& notices;
+  Pacing pacing;
   CallDecoder decoder{names, calls};
   uint64_t last_op_id = 0;
   // A block beyond these is freed with no size, which is reported. A node beyond these is charged
@@ -49,15 +58,33 @@ class ProcessTranslator {
     target_ = target;
     host_.OnNewCode();
   }
-  void Admit(Nanos time) { admitted_ = time; }
+  void Admit(Nanos time);
+  // `admit` is called if, before the process is admitted, its window proves too dear to waste.
+  void CallIfHeavy(std::function<void(Nanos)> admit, Nanos trap_cost);
+  void OnAllocatorProbed(Nanos time);
+
+  // It starts in a window.
+  void OpenWindow(Nanos time);
+  void CloseWindow(Nanos time);
+  bool is_in_window() const { return is_in_window_; }
+  // The call got its probes within the window, so an exit with no entry says nothing of its start.
+  void ExpectOrphan(uint32_t call) { late_calls_.insert(call); }
+  void ExpectBeats(const BeatSite& site);
+  const std::optional<BeatSite>& beat_site() const { return beat_finder_.site(); }
+  const StepCosts& step_costs() const { return step_costs_; }
+
+  // Names the thread, and gives the stack for OnSleep.
+  StackId DescribeSleeper(const ThreadSnapshot& sleeper);
+  void OnSleep(uint32_t tid, StackId stack, Nanos begin, Nanos end);
 
   // Returns whether the event counted.
   bool Translate(const EventHeader& header, std::string_view event);
-  void TranslateLate(const EventHeader& header, std::string_view event);
+  void TranslateLate(const EventHeader& header, std::string_view event, Nanos end);
   void OnLoss();
 
   StorageLedger& storages() { return ledger_; }
   HostTranslator& host() { return host_; }
+  const SampleTranslator& samples() const { return samples_; }
   const ShimTranslator& shim() const { return shim_; }
   bool has_called_cuda() const { return has_called_cuda_; }
 
@@ -84,10 +111,19 @@ class ProcessTranslator {
   };
 
   Thread& ThreadOf(uint32_t tid);
+  // Each is false if the event is of another kind.
+  bool OnStack(const EventHeader& header, std::string_view event);
+  bool OnMetered(const EventHeader& header, std::string_view event);
+  void OnSample(Thread& thread, const SampleEvent& event);
+  void OnThreadExit(Thread& thread, Nanos time);
+  void OnEarlyEvent(Thread& thread, Nanos time, std::string_view event);
+  void SetSources(Nanos time, bool on);
+  void ForgetOpenCalls();
+  Occasion EdgeAt(Nanos time) const;
   void FollowEarlyOp(Thread& thread, const CallEvent& event, bool is_early) const;
   void OnEnter(Thread& thread, Nanos time, std::string_view event);
   void OnGpuCall(Thread& thread, const CallEvent& entry, OpenCall call);
-  void OnShimBatch(std::string_view event, bool is_late);
+  void OnShimBatch(std::string_view event, std::optional<Nanos> end);
   void OnExit(Thread& thread, Nanos time, const CallEvent& event);
   void OnAddress(Thread& thread, Nanos time, const MemoryEvent& event);
   // False if the event is of another kind.
@@ -99,7 +135,7 @@ class ProcessTranslator {
   void OnLabelEnd(Thread& thread, Nanos time, uint64_t address);
   void Place(Thread& thread, const DecodedCall& decoded, OpenCall& call);
   ContextId OnTopOfForward(const Thread& thread, const OpenCall& parent);
-  void NameThread(Thread& thread, Nanos time);
+  void NameThread(Thread& thread, const PythonStack& stack, Nanos time);
 
   ProcessId id_;
   TargetInfo target_;
@@ -112,7 +148,18 @@ class ProcessTranslator {
   HostTranslator host_{target_.pid, context_.names, context_.symbols, ledger_,
                        context_.room_for_heap};
   ShimTranslator shim_{id_, context_.sink, context_.names, context_.notices};
+  SampleTranslator samples_{target_, stacks_, context_.calls, context_.names};
   bool has_called_cuda_ = false;
+  bool has_allocator_ = false;
+  bool is_in_window_ = true;
+  Nanos window_opened_ = 0;
+  absl::flat_hash_set<uint32_t> late_calls_;
+  std::function<void(Nanos)> admit_if_heavy_;
+  Nanos trap_cost_ = 0;
+  Nanos early_cost_ = 0;
+  BeatFinder beat_finder_{context_.names, context_.calls, context_.pacing.step_on};
+  Beat next_beat_;
+  StepCosts step_costs_;
   AddressMap<NodeOrigin> nodes_{context_.room_for_nodes};
   absl::flat_hash_map<uint64_t, uint32_t> label_threads_;  // By the label's object.
 };

@@ -1,5 +1,6 @@
 #include "record/python_stacks.h"
 
+#include <algorithm>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -7,6 +8,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "analysis/sample_facts.h"
 #include "target/mappings.h"
 #include "target/python_code.h"
 
@@ -39,15 +41,16 @@ void PythonStacks::OnCode(std::string_view event) {
   const auto first_line = ValueAt<uint32_t>(event, offsetof(CodeEvent, first_line));
   const std::string_view bytes =
       event.substr(offsetof(CodeEvent, bytes), ValueAt<uint16_t>(event, offsetof(CodeEvent, size)));
-  const uint32_t tid = ValueAt<EventHeader>(event, 0).tid;
-  Code& code = unfinished_[tid];
+  const auto header = ValueAt<EventHeader>(event, 0);
+  const std::pair sender(header.tid, header.kind);
+  Code& code = unfinished_[sender];
   if (part == kCodeFile)
     code = {.path = DecodeStr(*target_.python, bytes).value_or("(unknown)"),
             .first_line = first_line};
   if (part == kCodeLines) code.line_table += bytes;
   if (part != kCodeName) return;
   code.function = DecodeStr(*target_.python, bytes).value_or("(unknown)");
-  Keep(address, std::move(unfinished_.extract(tid).mapped()));
+  Keep(address, std::move(unfinished_.extract(sender).mapped()));
 }
 
 void PythonStacks::Keep(uint64_t address, Code&& code) {
@@ -66,7 +69,7 @@ void PythonStacks::Keep(uint64_t address, Code&& code) {
 
 void PythonStacks::OnStack(std::string_view event, PythonStack& stack) {
   if (event.size() < offsetof(StackEvent, changed)) return;
-  const auto now = static_cast<Nanos>(ValueAt<EventHeader>(event, 0).time);
+  const auto header = ValueAt<EventHeader>(event, 0);
   stack.resize(
       std::min<size_t>(stack.size(), ValueAt<uint32_t>(event, offsetof(StackEvent, kept))));
   StackId base = StackId::kNone;
@@ -76,10 +79,10 @@ void PythonStacks::OnStack(std::string_view event, PythonStack& stack) {
   }
   event.remove_prefix(offsetof(StackEvent, changed));
   for (size_t i = event.size() / sizeof(PythonFrame); i-- > 0;)
-    Push(ValueAt<PythonFrame>(event, i * sizeof(PythonFrame)), base, now, stack);
+    Push(ValueAt<PythonFrame>(event, i * sizeof(PythonFrame)), base, header, stack);
 }
 
-void PythonStacks::Push(const PythonFrame& raw, StackId base, Nanos now, PythonStack& stack) {
+void PythonStacks::Push(const PythonFrame& raw, StackId base, const EventHeader& header, PythonStack& stack) {
   ResolvedFrame frame{.raw = raw, .stack = base};
   if (!stack.empty()) {
     frame.stack = stack.back().stack;
@@ -98,14 +101,28 @@ void PythonStacks::Push(const PythonFrame& raw, StackId base, Nanos now, PythonS
   frame.enters_label =
       (!stack.empty() && stack.back().enters_label) ||
       (code.function == "__enter__" && code.path.ends_with("/autograd/profiler.py"));
-  if (!IsInterpreterShim(code.path) && !frame.enters_label) {
+  const bool is_sampled = header.kind == kEventSampledStack;
+  const bool was_abridged = !stack.empty() && stack.back().is_abridged;
+  const bool is_compiler = is_sampled && IsCompilerFrame(code.path, code.function);
+  frame.is_abridged = was_abridged || is_compiler || (is_sampled && IsImportFrame(code.path));
+  // A program may do its work while it is imported.
+  if (!code.frame->in_library && code.function != "<module>") frame.is_abridged = false;
+  frame.compiles = is_compiler && code.function.ends_with("compile_inner");
+  const bool is_left_out =
+      was_abridged && code.frame->in_library && !frame.compiles;
+  if (!IsInterpreterShim(code.path) && !frame.enters_label && !is_left_out) {
     StackFrame described = *code.frame;
     described.caller = frame.stack;
     described.line = LineOf(code, raw).value_or(0);
     frame.progress = described.line;
     // Past the limit on frames, no stack is better than one with its middle missing.
     const bool lost_caller = frame.stack == StackId::kNone && !stack.empty();
-    frame.stack = lost_caller ? StackId::kNone : names_.Intern(described);
+    // Samples fall anywhere, and must leave room for the stacks of ops.
+    const bool is_detail = is_sampled && described.in_library && !stack.empty();
+    const StackId own = lost_caller ? StackId::kNone
+                        : is_detail ? names_.InternIfRoom(described)
+                                    : names_.Intern(described);
+    if (own != StackId::kNone || !is_detail) frame.stack = own;
   }
   frame.loads_data = (!stack.empty() && stack.back().loads_data) ||
                      code.path.ends_with("/utils/data/_utils/fetch.py");
@@ -113,16 +130,41 @@ void PythonStacks::Push(const PythonFrame& raw, StackId base, Nanos now, PythonS
   frame.starts_thread = StartsThread(code.path, code.function);
   frame.calls_module =
       code.function == "_wrapped_call_impl" && code.path.ends_with("/nn/modules/module.py");
-  if (frame.calls_module && frame.module.root != 0) {
+  if (frame.calls_module && !frame.is_abridged) FindModule(frame, stack, static_cast<Nanos>(header.time));
+  stack.push_back(frame);
+}
+
+void PythonStacks::FindModule(ResolvedFrame& frame, const PythonStack& stack, Nanos now) {
+  const PythonFrame& raw = frame.raw;
+  if (frame.module.root != 0) {
     frame.module = modules_.Inner(raw.first_local, frame.module, now);
-  } else if (frame.calls_module) {
+  } else {
     std::vector<uint64_t> candidates;
     for (const ResolvedFrame& outer : stack) candidates.push_back(outer.raw.first_local);
     frame.module = modules_.Outermost(raw.first_local, raw.module_type, candidates, now);
     frame.outermost_module = modules_.NameOfOutermost(raw.first_local, frame.module);
   }
-  if (frame.calls_module) frame.progress = frame.module.order;
-  stack.push_back(frame);
+  frame.progress = frame.module.order;
+}
+
+StackId PythonStacks::CompiledFunction(const PythonStack& stack) {
+  const auto compiling = std::find_if(stack.rbegin(), stack.rend(),
+                                      [](const ResolvedFrame& frame) { return frame.compiles; });
+  if (compiling == stack.rend() || !target_.python) return StackId::kNone;
+  const PythonLayout& python = *target_.python;
+  const ProcessMemory memory(target_.pid);
+  const PythonObjects objects(memory, python);
+  uint64_t code = compiling->raw.first_local;
+  if (objects.NameOfType(objects.TypeOf(code)) == "cell") code = memory.Word(code + 2 * kWordBytes);
+  if (objects.NameOfType(objects.TypeOf(code)) != "code") return StackId::kNone;
+  const std::optional<std::string> path = objects.Str(memory.Word(code + python.code_file));
+  const std::optional<std::string> name = objects.Str(memory.Word(code + python.code_name));
+  if (!path || !name) return StackId::kNone;
+  return names_.Intern(
+      StackFrame{.file = names_.Intern(*path),
+                 .function = names_.Intern(*name),
+                 .line = static_cast<uint32_t>(memory.Word(code + python.code_first_line)),
+                 .in_library = IsLibraryFile(*path, target_.torch_folder)});
 }
 
 std::optional<uint32_t> PythonStacks::LineOf(Code& code, const PythonFrame& raw) const {

@@ -24,6 +24,9 @@ struct ResolvedFrame {
   bool enters_label = false;
   bool makes_parameter = false;
   bool loads_data = false;  // It is, or is under, a DataLoader's fetching of samples.
+  // In a sample, it is or is under a compiler or an import, whose own frames are left out.
+  bool is_abridged = false;
+  bool compiles = false;  // Its first local is the code that torch.compile works on.
   NameId outermost_module = NameId::kNone;  // Set where such a module is called.
   // Its line, or a called module's place among its siblings. Not its instruction, which shifts as
   // the interpreter specializes the code.
@@ -47,6 +50,9 @@ class PythonStacks {
   // Inductor's name for the kernel that the innermost frame calls. It is in the source alone.
   std::optional<NameId> NameOfKernel(const PythonStack& stack);
 
+  // The function that torch.compile works on, at its first line. kNone if there is none.
+  StackId CompiledFunction(const PythonStack& stack);
+
  private:
   struct Code {
     std::string function;
@@ -58,7 +64,8 @@ class PythonStacks {
   };
 
   void Keep(uint64_t address, Code&& code);
-  void Push(const PythonFrame& raw, StackId base, Nanos now, PythonStack& stack);
+  void Push(const PythonFrame& raw, StackId base, const EventHeader& header, PythonStack& stack);
+  void FindModule(ResolvedFrame& frame, const PythonStack& stack, Nanos now);
   std::optional<uint32_t> LineOf(Code& code, const PythonFrame& raw) const;
 
   const TargetInfo& target_;
@@ -66,8 +73,8 @@ class PythonStacks {
   Interner& names_;
   ModuleNamer modules_;
   absl::flat_hash_map<uint64_t, Code> codes_;
-  // By thread, since two can describe the same code at once.
-  absl::flat_hash_map<uint32_t, Code> unfinished_;
+  // By thread and kind of event, since several can describe the same code at once.
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Code> unfinished_;
   size_t code_bytes_ = 0;
   bool said_full_ = false;
   absl::flat_hash_map<StackId, std::optional<NameId>> kernel_names_;

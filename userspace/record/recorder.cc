@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <utility>
 
@@ -19,6 +20,8 @@ namespace {
 
 // Events point at Python objects, which must be read while they live.
 constexpr Nanos kDrainInterval = 10 * kMillisecond;
+
+constexpr Nanos kUsualTrapCost = kMicrosecond;
 
 // Each process takes a descriptor for each kind of probe.
 void RaiseDescriptorLimit() {
@@ -55,8 +58,22 @@ absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Create(RecordSink& sink, Sig
                       ProbePrograms::Load(options.traces_heap));
   std::unique_ptr<Recorder> recorder(
       new Recorder(std::move(programs), sink, signals, std::move(options)));
-  TT_ASSIGN_OR_RETURN(const Nanos probe_cost, TestProbes(*recorder->programs_, recorder->closer_));
-  sink.Consume(WithMachineDetails(std::move(info), probe_cost));
+  ProbeContext& context = recorder->context_;
+  if (context.options.allows_uprobes()) {
+    TT_ASSIGN_OR_RETURN(context.trap_cost, TestProbes(context.programs, context.closer));
+  }
+  context.programs.SetTrapCost(context.trap_cost > 0 ? context.trap_cost : kUsualTrapCost);
+  if (const std::optional<double> budget = context.options.budget)
+    info.budget = static_cast<uint32_t>(std::lround(*budget * 1e6));
+  sink.Consume(WithMachineDetails(std::move(info), context.trap_cost));
+  const absl::Status sampling = recorder->sampler_.Start();
+  context.is_sampling = sampling.ok();
+  if (!context.options.allows_uprobes()) {
+    TT_RETURN_IF_ERROR(Explain(sampling, "cannot sample", "Use --exact, which needs no timer."));
+  } else if (!sampling.ok()) {
+    context.notices.Add(fmt::format("There are no samples, so time outside ops is not explained: {}.",
+                                    CauseOf(sampling)));
+  }
   return recorder;
 }
 
@@ -100,7 +117,7 @@ absl::Status Recorder::Launch(LaunchedCommand& command, bool pause) {
   roots_ = {command.pid()};
   TT_RETURN_IF_ERROR(job_.AdoptLaunched(command.pid()));
   holder_.emplace(command.pid());
-  if (const absl::Status seized = pause ? holder_->Seize() : absl::OkStatus(); !seized.ok()) {
+  if (const absl::Status seized = pause && context_.options.allows_uprobes() ? holder_->Seize() : absl::OkStatus(); !seized.ok()) {
     context_.notices.Add(
         fmt::format("The command could not be paused while probes went in ({}), so its first ops "
                     "may be missing.",
@@ -131,7 +148,7 @@ absl::Status Recorder::Follow(const RecordingLimits& limits, RecordingObserver& 
   for (bool stop = false;;) {
     if (!live_since && job_.ever_traced()) deadline = deadline_after(std::nullopt);
     if (!live_since && job_.ever_traced() &&
-        ((!context_.inspector.is_opening() && !job_.AwaitsShim()) || stop || IsOver())) {
+        ((!context_.inspector.is_opening() && !job_.IsGettingReady()) || stop || IsOver())) {
       TT_RETURN_IF_ERROR(observer.OnLive(job_.TracedProcesses()));
       live_since = KernelNow();
       deadline = deadline_after(limits.duration);
@@ -152,6 +169,7 @@ absl::Status Recorder::Follow(const RecordingLimits& limits, RecordingObserver& 
     stop = TakeSignals();
     if (holder_) holder_->Service([this](pid_t pid) { return job_.OnPause(pid); });
     SweepIfDue();
+    sampler_.Adjust(now);
     job_.Update();
   }
 }

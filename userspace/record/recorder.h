@@ -12,6 +12,7 @@
 #include "base/status.h"
 #include "capture/records.h"
 #include "record/job.h"
+#include "record/sampler.h"
 #include "record/signals.h"
 #include "target/launched_command.h"
 #include "target/load_holder.h"
@@ -87,6 +88,7 @@ class Recorder {
   std::unique_ptr<ProbePrograms> programs_;
   LinkCloser closer_;
   ProbeContext context_;
+  Sampler sampler_{*programs_};
   Job job_{context_};
   std::vector<pid_t> roots_;
   std::vector<pid_t> survivors_;

@@ -147,7 +147,8 @@ void ShimTranslator::OnWork(const wire::Work& work, const Arrival& arrival) {
   }
   const Nanos start = is_timed ? static_cast<Nanos>(work.start) - offset : arrival.time;
   const bool was_launched_later =
-      !last_correlation_ || static_cast<int32_t>(work.correlation - *last_correlation_) > 0;
+      start >= arrival.unmarked_until &&
+      (!last_correlation_ || static_cast<int32_t>(work.correlation - *last_correlation_) > 0);
   if (work.kind > wire::WorkKind::kSync || start < arrival.admitted ||
       (arrival.is_late && was_launched_later))
     return;

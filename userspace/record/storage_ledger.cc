@@ -6,6 +6,7 @@ namespace torchtrace {
 
 bool StorageLedger::Note(const Occasion& at, uint64_t address) {
   constexpr size_t kMaxRacingAddresses = 2'000'000;
+  if (!sightings_.empty()) sightings_.erase(address);
   if (race_) race_->addresses.insert(address);
   if (race_ && race_->addresses.size() > kMaxRacingAddresses) race_.reset();
   has_changed_ |= at.phase != Occasion::kAfterRecording;
@@ -87,6 +88,44 @@ void StorageLedger::OnLoss() {
   needs_census_ = has_changed_ = true;
 }
 
+void StorageLedger::LoseSight(const Occasion& at) {
+  is_blind_ = has_changed_ = true;
+  for (auto& [address, sighting] : sightings_) sighting.outlasted_window = true;
+  KeepOnlyLasting(at);
+}
+
+void StorageLedger::RegainSight(const Occasion& at) {
+  is_blind_ = false;
+  if (std::exchange(has_been_sighted_, true) || is_complete_ || race_) {
+    sighted_since_ = at.time;
+    needs_census_ = true;
+    race_.reset();
+  }
+  KeepOnlyLasting(at);
+}
+
+void StorageLedger::KeepOnlyLasting(const Occasion& at) {
+  is_complete_ = false;
+  for (auto block = blocks_.begin(); block != blocks_.end();)
+    block = block->second.is_lasting ? std::next(block) : Retire(at, block);
+}
+
+// A step's own tensors come back to the same addresses, but a window shows them doing so.
+void StorageLedger::NoteSightings(const absl::flat_hash_map<uint64_t, const TensorFacts*>& found) {
+  auto before = std::exchange(sightings_, {});
+  for (const auto& [address, facts] : found) {
+    const auto block = blocks_.find(address);
+    if (block == blocks_.end()) continue;
+    const Sighting& earlier = before[address];
+    const bool is_same = earlier.bytes == block->second.bytes && earlier.outlasted_window;
+    const Category category = facts->category;
+    block->second.is_lasting =
+        category == Category::kParameter || category == Category::kOptimizerState ||
+        (is_same && category != Category::kActivation && category != Category::kGradient);
+    sightings_[address] = {block->second.bytes, is_same};
+  }
+}
+
 void StorageLedger::DeclareEmpty(Nanos time) {
   is_complete_ = true;
   sink_.Consume(Census{time, process_, 0});
@@ -135,7 +174,9 @@ bool StorageLedger::Reconcile(Nanos time, const TensorCensus& census) {
                           .facts = facts != found.end() ? *facts->second : TensorFacts{},
                           .device = block.device});
   }
+  NoteSightings(found);
   is_complete_ = true;
+  has_changed_ |= is_blind_;
   if (!overflowed_) sink_.Consume(Census{time, process_, blocks_.size()});
   return true;
 }

@@ -49,6 +49,15 @@ class StorageLedger {
   // A lost free and a lost allocation may have given any address a new block.
   void OnLoss();
 
+  // Between windows there are no events. Only the storages that are all but sure to live on are
+  // kept across the edges, so that a free that is not seen never adds to a total.
+  void LoseSight(const Occasion& at);
+  void RegainSight(const Occasion& at);
+  bool is_blind() const { return is_blind_; }
+  Nanos sighted_since() const { return sighted_since_; }
+  // What a census found while there were no events serves for one breakdown.
+  void Expire() { is_complete_ &= !is_blind_; }
+
   // Call it before a census starts to read, once the events up to then have been given.
   void BeginCensus();
   // Call it once the events up to the census's end have been given. Lists every live storage.
@@ -82,6 +91,12 @@ class StorageLedger {
     // Otherwise no census may find it: ops take working space from the allocator too.
     bool has_storage = false;
     Device device;
+    bool is_lasting = false;
+  };
+  // What the last census found at an address where no event has been since.
+  struct Sighting {
+    uint64_t bytes = 0;
+    bool outlasted_window = false;
   };
   using Blocks = absl::btree_map<uint64_t, Block>;
 
@@ -102,6 +117,8 @@ class StorageLedger {
   Blocks::iterator Erase(Blocks::iterator block);
   Blocks::iterator Retire(const Occasion& at, Blocks::iterator block);
   void RetireAll(const Occasion& at, Range range);
+  void KeepOnlyLasting(const Occasion& at);
+  void NoteSightings(const absl::flat_hash_map<uint64_t, const TensorFacts*>& found);
   Blocks::iterator FirstOverlapping(Range range);
   // Returns whether the ledger now has the storage as a block.
   bool Adopt(const Occasion& at, const FoundStorage& storage, const Race& race);
@@ -113,6 +130,10 @@ class StorageLedger {
   absl::flat_hash_map<uint64_t, uint64_t> addresses_by_handle_;
   std::optional<Race> race_;
   std::map<Device, uint64_t> most_reserved_;
+  absl::flat_hash_map<uint64_t, Sighting> sightings_;
+  Nanos sighted_since_ = 0;
+  bool has_been_sighted_ = false;
+  bool is_blind_ = false;
   bool is_complete_ = false;
   bool overflowed_ = false;
   bool has_changed_ = false;

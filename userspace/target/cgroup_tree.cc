@@ -20,9 +20,9 @@ std::vector<std::string> Split(std::string_view text, char separator) {
   return absl::StrSplit(std::string(text), separator);
 }
 
-bool ListsMemory(std::string_view controllers) {
+bool Lists(std::string_view controllers, std::string_view name) {
   const std::vector<std::string> names = Split(controllers, ',');
-  return std::find(names.begin(), names.end(), "memory") != names.end();
+  return std::find(names.begin(), names.end(), name) != names.end();
 }
 
 // mountinfo writes a space as \040.
@@ -51,7 +51,7 @@ bool IsCgroup(const std::string& folder) {
 
 }  // namespace
 
-std::optional<CgroupTree> CgroupTree::Find(std::string_view mountinfo) {
+std::optional<CgroupTree> CgroupTree::Find(std::string_view mountinfo, std::string_view controller) {
   std::optional<CgroupTree> best;
   for (const std::string& line : Split(mountinfo, '\n')) {
     // ID PARENT DEVICE ROOT MOUNT OPTIONS... - TYPE SOURCE OPTIONS
@@ -59,7 +59,8 @@ std::optional<CgroupTree> CgroupTree::Find(std::string_view mountinfo) {
     if (fields.size() < 10) continue;
     const std::string& type = fields[fields.size() - 3];
     CgroupTree tree;
-    tree.version_1_ = type == "cgroup" && ListsMemory(fields.back());
+    tree.version_1_ = type == "cgroup" && Lists(fields.back(), controller);
+    tree.controller_ = controller;
     if (!tree.version_1_ && type != "cgroup2") continue;
     tree.root_ = Unescaped(fields[3]);
     tree.mount_ = Unescaped(fields[4]);
@@ -88,9 +89,24 @@ std::string CgroupTree::PathIn(std::string_view memberships) const {
   for (const std::string& line : Split(memberships, '\n')) {
     const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
     if (fields.size() < 3 || !fields[2].starts_with('/')) continue;
-    if (version_1_ ? ListsMemory(fields[1]) : fields[0] == "0") return fields[2];
+    if (version_1_ ? Lists(fields[1], controller_) : fields[0] == "0") return fields[2];
   }
   return "/";
+}
+
+std::optional<int64_t> CgroupTree::QuotaOf(const std::string& path) const {
+  const std::string folder = FolderOf(path);
+  if (folder.empty()) return std::nullopt;
+  const auto text_of = [&](const char* name) { return ReadFile(folder + name).value_or(""); };
+  const std::vector<std::string> words =
+      version_1_ ? std::vector{text_of("/cpu.cfs_quota_us"), text_of("/cpu.cfs_period_us")}
+                 : Split(text_of("/cpu.max"), ' ');
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (words.size() != 2 || !absl::SimpleAtoi(words[0], &quota) ||
+      !absl::SimpleAtoi(words[1], &period) || quota <= 0 || period <= 0)
+    return std::nullopt;
+  return 1000 * quota / period;
 }
 
 std::string CgroupTree::FolderOf(const std::string& path) const {

@@ -1,4 +1,4 @@
-// The hierarchy of cgroups that accounts for memory, version 1 or 2.
+// The hierarchy of cgroups that has one controller, version 1 or 2.
 #pragma once
 
 #include <map>
@@ -14,7 +14,7 @@ namespace torchtrace {
 class CgroupTree {
  public:
   // `mountinfo` is the text of /proc/self/mountinfo. Nothing if no such hierarchy is mounted.
-  static std::optional<CgroupTree> Find(std::string_view mountinfo);
+  static std::optional<CgroupTree> Find(std::string_view mountinfo, std::string_view controller = "memory");
 
   // The path of a cgroup that is given by its folder or by its path.
   absl::StatusOr<std::string> Resolve(const std::string& name) const;
@@ -28,11 +28,14 @@ class CgroupTree {
 
   // Whether the cgroup has ever been at its limit. Nothing if it is gone.
   std::optional<bool> HasReached(const std::string& path, int64_t limit) const;
+  // For the cpu controller: thousandths of a processor. Nothing if the cgroup sets no quota.
+  std::optional<int64_t> QuotaOf(const std::string& path) const;
 
  private:
   // Empty if the cgroup lies outside what is mounted.
   std::string FolderOf(const std::string& path) const;
 
+  std::string controller_;
   bool version_1_ = false;
   std::string mount_;
   std::string root_;  // The cgroup that is mounted there. In a container it may be the container's.

@@ -14,6 +14,7 @@
 #include "target/known_symbols.h"
 #include "target/mappings.h"
 #include "target/python_layout.h"
+#include "target/python_runtime.h"
 
 namespace torchtrace {
 
@@ -43,6 +44,7 @@ struct TargetInfo {
   pid_t pid = 0;
   FileLayout layout;
   std::optional<PythonLayout> python;
+  PythonRuntime runtime;
   absl::Status python_status;  // Why there is no `python`, though the process has an interpreter.
   std::string torch_folder;    // Of the Python package, with a slash at the end. May be empty.
 

@@ -145,14 +145,18 @@ std::string StateIn(std::string_view status) {
 }  // namespace
 
 std::vector<ThreadSnapshot> ReadThreads(const ProcessMemory& memory, const TargetInfo& target) {
+  std::vector<pid_t> tids = ListIds(fmt::format("/proc/{}/task", target.pid));
+  std::sort(tids.begin(), tids.end());
+  return ReadThreads(memory, target, tids);
+}
+
+std::vector<ThreadSnapshot> ReadThreads(const ProcessMemory& memory, const TargetInfo& target, std::span<const pid_t> tids) {
   std::multimap<uint32_t, uint64_t> states;
   std::optional<StackReader> reader;
   if (target.python) {
     states = ThreadStates(memory, *target.python);
     reader.emplace(memory, *target.python, target.torch_folder);
   }
-  std::vector<pid_t> tids = ListIds(fmt::format("/proc/{}/task", target.pid));
-  std::sort(tids.begin(), tids.end());
   std::vector<ThreadSnapshot> threads;
   for (const pid_t tid : tids) {
     const std::string folder = fmt::format("/proc/{}/task/{}/", target.pid, tid);

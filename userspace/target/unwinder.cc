@@ -64,17 +64,16 @@ struct Unwinder::Callbacks {
     // This also gives libdw the file, which it needs for the next frame.
     const Library* library = self.LibraryAt(address);
     if (library == nullptr) return DWARF_CB_ABORT;
-    std::string function =
-        library->symbols ? library->symbols->NameAt(address - library->bias) : "";
+    const std::string& function = self.FunctionAt(address, *library);
     if (self.whole_ != nullptr) {
-      self.frames_.push_back({library->path, std::move(function)});
+      self.frames_.push_back({library->path, function, address});
       return self.frames_.size() < kMaxWholeFrames && HasPlainCaller(self, address)
                  ? DWARF_CB_OK
                  : DWARF_CB_ABORT;
     }
     // The frames beyond are those of the Python stack.
     if (function.starts_with("_PyEval_EvalFrameDefault")) return DWARF_CB_ABORT;
-    self.frames_.push_back({library->path, std::move(function)});
+    self.frames_.push_back({library->path, function, address});
     return self.frames_.size() < kMaxFrames ? DWARF_CB_OK : DWARF_CB_ABORT;
   }
 
@@ -90,6 +89,7 @@ void Unwinder::Forget() {
   is_attached_ = false;
   code_.reset();
   libraries_.clear();
+  functions_.clear();
 }
 
 std::vector<NativeFrame> Unwinder::Unwind(const StackCopy& stack) {
@@ -123,6 +123,14 @@ const Unwinder::Library* Unwinder::LibraryAt(uint64_t address) {
   const auto [entry, is_new] = libraries_.try_emplace(mapping->start);
   if (is_new) entry->second = Load(*mapping);
   return &entry->second;
+}
+
+const std::string& Unwinder::FunctionAt(uint64_t address, const Library& library) {
+  constexpr size_t kMostKept = 20'000;
+  if (functions_.size() >= kMostKept) functions_.clear();
+  const auto [entry, is_new] = functions_.try_emplace(address);
+  if (is_new && library.symbols) entry->second = library.symbols->NameAt(address - library.bias);
+  return entry->second;
 }
 
 Unwinder::Library Unwinder::Load(const Mapping& mapping) {

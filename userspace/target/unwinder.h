@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "binary/symbol_index.h"
 #include "target/mappings.h"
 
@@ -22,6 +23,7 @@ namespace torchtrace {
 struct NativeFrame {
   std::string library;
   std::string function;  // Empty if the library has no symbol for it.
+  uint64_t address = 0;
 };
 
 struct StackCopy {
@@ -65,6 +67,7 @@ class Unwinder {
 
   // Null if no file's code is there.
   const Library* LibraryAt(uint64_t address);
+  const std::string& FunctionAt(uint64_t address, const Library& library);
   Library Load(const Mapping& mapping);
 
   pid_t pid_;
@@ -73,6 +76,7 @@ class Unwinder {
   bool is_attached_ = false;
   std::optional<std::vector<Mapping>> code_;
   std::map<uint64_t, Library> libraries_;  // By the start of the mapping.
+  absl::flat_hash_map<uint64_t, std::string> functions_;  // By address. Demangling is slow.
   std::vector<std::shared_ptr<const SymbolIndex>> kept_indexes_;
   const StackCopy* stack_ = nullptr;
   std::vector<NativeFrame> frames_;

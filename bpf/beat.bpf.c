@@ -1,0 +1,28 @@
+// One probe that fires at the same place in each step. It stays in between windows, to count the
+// steps there, and it closes a window on a step's edge.
+#include "bpf/common.h"
+
+// record_function_enter_new(result, name)
+static __always_inline int EntersLabel(struct pt_regs* regs, const struct Meter* meter) {
+  __u64 name[kBeatLabelWords] = {};
+  bpf_probe_read_user_str(name, sizeof(name), (void*)ReadWord(ARGUMENT_2(regs)));
+  __u64 difference = 0;
+  for (int i = 0; i < kBeatLabelWords; ++i) difference |= name[i] ^ meter->beat_label[i];
+  return difference == 0;
+}
+
+UPROBE
+int OnBeat(struct pt_regs* regs) {
+  const __u32 process = ProcessOfProbe(regs);
+  struct Meter* meter = MeterOf(process);
+  // In a window the site has another probe, which has counted the trap.
+  if (meter->closed_at != 0) __sync_fetch_and_add(&meter->cost, trap_cost);
+  if (meter->beat_label[0] != 0 && !EntersLabel(regs, meter)) return 0;
+  if (++meter->beat_hits < meter->hits_per_beat) return 0;
+  meter->beat_hits = 0;
+  ++meter->beats;
+  struct BeatEvent event = {{MakeHeader(kEventBeat, process), meter->closed_at}, meter->cost};
+  Emit(&event, sizeof(event));
+  if (meter->closes_at_beat && meter->closed_at == 0) meter->closed_at = event.start.header.time;
+  return 0;
+}

@@ -1,0 +1,83 @@
+#include "analysis/extrapolation.h"
+
+#include <algorithm>
+#include "base/saturating.h"
+
+namespace torchtrace {
+
+void Extrapolation::OnWindow(bool is_open) {
+  has_gaps_ |= !is_open;
+  is_in_window_ = is_open;
+  is_whole_ = is_untraced_ = false;
+}
+
+void Extrapolation::OnSample(const Sample& sample, bool is_in_op) {
+  // A job that has gone this long with no op in a sample is not taken to be making steps.
+  constexpr Nanos kLongestPause = 200 * kMillisecond;
+  if (is_in_window_) return;
+  has_gaps_ = true;
+  if (!is_in_op || (steps_ != nullptr && StepAt(*steps_, sample.time) == nullptr)) return;
+  sampled_op_time_ += static_cast<double>(sample.duration());
+  const Nanos pause = sample.time - std::exchange(last_active_, sample.time);
+  active_time_ += static_cast<double>(pause <= kLongestPause ? std::max<Nanos>(pause, 0) : sample.running);
+}
+
+Extrapolation::EndedStep Extrapolation::OnBeat(const Beat& beat, size_t depth) {
+  constexpr double kMostProbeShare = 0.05;
+  const Mark end{beat, depth, op_time_, probe_time_, sampled_op_time_, active_time_};
+  const std::optional<Mark> begin = std::exchange(last_, end);
+  const bool was_whole = std::exchange(is_whole_, is_in_window_);
+  const bool was_untraced = std::exchange(is_untraced_, !is_in_window_);
+  has_gaps_ |= !is_in_window_;
+  if (!begin) return {};
+  if (begin->beat.source != beat.source || begin->beat.marker != beat.marker) {
+    counted_ = whole_ = untraced_ = {};
+    return {Stretch::kNewKindOfStep};
+  }
+  has_silences_ |= beat.follows_silence;
+  if (beat.follows_silence || beat.time < begin->beat.time) return {};
+  Step step{.begin = begin->beat.time, .end = beat.time};
+  step.timed = end.probe_time - begin->probe_time <= kMostProbeShare * static_cast<double>(step.duration());
+  if (steps_ != nullptr && !IsWithinSteps(*steps_, step.begin, step.end)) return {.step = step};
+  AddStep(*begin, end, counted_);
+  if (was_untraced) AddStep(*begin, end, untraced_);
+  // With more calls open now than then, the window began within a call that it did not see.
+  if (!was_whole || depth > begin->depth) return {.step = step};
+  AddStep(*begin, end, whole_);
+  return {Stretch::kWholeStep, step};
+}
+
+void Extrapolation::AddStep(const Mark& begin, const Mark& end, StepSums& sums) const {
+  ++sums.count;
+  sums.time += std::max(static_cast<double>(end.beat.time - begin.beat.time) -
+                            (end.probe_time - begin.probe_time), 0.0);
+  sums.op_time += end.op_time - begin.op_time;
+  sums.sampled_op_time += end.sampled_op_time - begin.sampled_op_time;
+  sums.active_time += end.active_time - begin.active_time;
+}
+
+Scaling Extrapolation::Result() const {
+  if (!has_gaps_) return {};
+  double uncounted_time = 0;
+  Scaling scaling{.method = Scaling::Method::kBySamples};
+  if (has_silences_ && steps_ == nullptr && untraced_.time > 0) {
+    uncounted_time = std::max(active_time_ - counted_.active_time, 0.0);
+    scaling.uncounted_steps = Scaled(untraced_.count, uncounted_time / untraced_.time);
+  }
+  // The job may have gone on to work that has no such steps.
+  const bool steps_are_most = uncounted_time > 0 || counted_.sampled_op_time >= sampled_op_time_ / 2;
+  if (whole_.count == 0 || whole_.time <= 0 || !steps_are_most) {
+    scaling.calls = scaling.time = scaling.all_calls = 1 + (op_time_ > 0 ? sampled_op_time_ / op_time_ : 0);
+    return scaling;
+  }
+  scaling.method = Scaling::Method::kBySteps;
+  scaling.traced_steps = whole_.count;
+  scaling.calls = static_cast<double>(SaturatingAdd(counted_.count, scaling.uncounted_steps)) /
+                  static_cast<double>(whole_.count);
+  // Probes slow a step by more than is subtracted for them, and the rows must still fit in the time.
+  scaling.time = std::min(scaling.calls, (counted_.time + uncounted_time) / whole_.time);
+  scaling.all_calls = op_time_ > 0 ? std::max(1.0, scaling.calls * whole_.op_time / op_time_) : 1;
+  return scaling;
+}
+
+}  // namespace torchtrace

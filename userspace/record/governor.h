@@ -1,0 +1,95 @@
+// Decides when each process's window of exact tracing opens and closes, so that what tracing costs
+// in any three seconds stays within the budget. It knows nothing of probes or clocks.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include "capture/records.h"
+
+namespace torchtrace {
+
+inline constexpr Nanos kBudgetSpan = 3 * kSecond;
+
+// What one step costs under probes, as far as beats have shown it.
+struct StepCost {
+  Nanos metered = 0;  // 0 if no whole step has been traced.
+  // The true cost over the metered, which leaves out what traps do to the job's caches.
+  double factor = 2.5;
+};
+
+// Costs that count for kBudgetSpan.
+class RecentCosts {
+ public:
+  void Add(Nanos now, Nanos cost);
+  Nanos Sum(Nanos now);
+
+ private:
+  std::deque<std::pair<Nanos, Nanos>> costs_;
+  Nanos sum_ = 0;
+};
+
+class Governor {
+ public:
+  // Running totals, as in the probes' Meter.
+  struct Reading {
+    Nanos probes = 0;
+    Nanos sampling = 0;
+    uint64_t beats = 0;
+  };
+  enum class Verdict { kGoOn, kCloseAtBeat, kClose };
+
+  // `budget` is a share of the time, such as 0.05.
+  explicit Governor(double budget);
+
+  void Remove(ProcessId process) { accounts_.erase(process); }
+  void SetStepCost(ProcessId process, StepCost cost) { accounts_[process].step = cost; }
+
+  // Charges what has been spent since the last reading. The verdict is on an open window.
+  Verdict Charge(ProcessId process, Nanos now, Reading reading);
+  // `cost` is that of putting the probes in and taking them out. A process that is refused waits its
+  // turn, and must keep asking.
+  bool MayOpen(ProcessId process, Nanos now, Nanos cost);
+  void OnOpened(ProcessId process, Nanos now, Nanos cost);
+  void OnClosed(ProcessId process, Nanos now);
+  // For more probes in an open window. If they are `optional`, it may refuse.
+  bool Spend(ProcessId process, Nanos now, Nanos cost, bool optional);
+
+  // How long the open windows are safe without a reading.
+  Nanos TimeToNextReading(Nanos now);
+  Nanos TakeSpent(ProcessId process) { return std::exchange(accounts_[process].spent, 0); }
+
+ private:
+  struct Window {
+    Nanos opened = 0;
+    Nanos limit = 0;
+    Nanos cost = 0;
+    Nanos hits_cost = 0;
+    Nanos shared_cost = 0;  // The part of `cost` that the whole job has been charged.
+    uint64_t first_beat = 0;
+  };
+  struct Account {
+    RecentCosts costs;
+    StepCost step;
+    Reading reading;
+    Nanos read_at = 0;
+    Nanos spent = 0;
+    std::optional<Window> window;
+    std::optional<Nanos> closed_at;
+    std::optional<Nanos> asked_at;
+    bool has_had_beats = false;  // In a window.
+  };
+
+  void Add(Account& account, Nanos now, Nanos cost);
+  bool IsHeavy(const Account& account, Nanos now) const;
+  Nanos RoomOf(Account& account, Nanos now);
+  Nanos WantedBy(const Account& account, Nanos cost) const;
+
+  double budget_;
+  Nanos allowance_;
+  // Ranks wait for each other, so what their windows cost at different times adds up.
+  RecentCosts shared_;
+  std::map<ProcessId, Account> accounts_;
+};
+
+}  // namespace torchtrace

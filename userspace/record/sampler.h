@@ -1,0 +1,30 @@
+// The sampler's timers, and its rate, which falls as the job's threads grow in number.
+#pragma once
+
+#include <array>
+#include "record/probe.h"
+#include "record/probe_programs.h"
+
+namespace torchtrace {
+
+class Sampler {
+ public:
+  explicit Sampler(const ProbePrograms& programs) : programs_(programs) {}
+
+  absl::Status Start();
+  // Does nothing until a second has passed.
+  void Adjust(Nanos now);
+
+ private:
+  struct Rate {
+    Nanos period = 0;
+    uint64_t samples = 0;  // So far, at the last adjustment.
+  };
+
+  const ProbePrograms& programs_;
+  Links timers_;
+  std::array<Rate, kThreadClasses> rates_;
+  Nanos adjusted_ = 0;
+};
+
+}  // namespace torchtrace

@@ -1,0 +1,41 @@
+#include "target/cpu_use.h"
+
+#include <sched.h>
+
+#include <array>
+#include <ctime>
+
+#include "analysis/cgroup_path.h"
+#include "base/file.h"
+#include "fmt/format.h"
+#include "target/cgroup_tree.h"
+
+namespace torchtrace {
+
+CpuAllowance ReadCpuAllowance(pid_t pid) {
+  CpuAllowance allowance;
+  std::array<cpu_set_t, 8> affinity{};  // One set has room for only 1,024.
+  if (sched_getaffinity(pid, sizeof affinity, affinity.data()) == 0)
+    allowance.processors = CPU_COUNT_S(sizeof affinity, affinity.data());
+  static const std::optional<CgroupTree> tree =
+      CgroupTree::Find(ReadFile("/proc/self/mountinfo").value_or(""), "cpu");
+  if (!tree) return allowance;
+  const std::string memberships = ReadFile(fmt::format("/proc/{}/cgroup", pid)).value_or("");
+  for (std::string path = tree->PathIn(memberships);; path = ParentCgroup(path)) {
+    const std::optional<int64_t> quota = tree->QuotaOf(path);
+    if (quota && (allowance.quota == 0 || *quota < allowance.quota)) {
+      allowance.quota = static_cast<uint32_t>(*quota);
+      allowance.cgroup = path;
+    }
+    if (path == "/") return allowance;
+  }
+}
+
+Nanos CpuTimeOf(pid_t pid) {
+  clockid_t clock = 0;
+  timespec used{};
+  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0) return 0;
+  return used.tv_sec * kSecond + used.tv_nsec;
+}
+
+}  // namespace torchtrace
