@@ -121,6 +121,7 @@ std::string TopScreen::Draw(size_t width, size_t height) {
   AddLines(FormatTopTable(std::span(rows_).subspan(first_shown_, page_), order_, layout_width),
            lines);
   lines.insert(lines.end(), footer.begin(), footer.end());
+  if (lines.size() > height) lines[height - 1] = footer.back();  // It says how to quit.
   lines.resize(height);
   std::string frame;
   for (size_t i = 0; i < height; ++i) {

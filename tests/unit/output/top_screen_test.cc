@@ -58,6 +58,12 @@ TEST(TopScreen, TheCursorStaysOnItsRowAndInSight) {
   EXPECT_THAT(Chosen(screen), HasSubstr("unexplained"));
 }
 
+TEST(TopScreen, WarningsDoNotPushTheKeysOffAShortScreen) {
+  MachineUsage usage = Machine(3);
+  usage.warnings.assign(12, "one of many");
+  EXPECT_THAT(TopScreen(usage, TopOrder::kName).Draw(80, 12), HasSubstr("q quit"));
+}
+
 TEST(TopScreen, TakesAnySizeAndAnyKey) {
   TopScreen screen(Machine(30), TopOrder::kName);
   for (int byte = 0; byte < 256; ++byte) {
