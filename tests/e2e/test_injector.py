@@ -158,11 +158,11 @@ def test_a_signal_that_came_meanwhile_interrupts_the_wait(host, driver, built, a
 
 def test_a_timeout_runs_on(host, inject, copies):
     target = host("time")
-    time.sleep(0.35)
+    time.sleep(1)
     inject(target.pid, *copies(2))
     *started, elapsed, _ = target.process.stdout.read().split()
     assert started == ["started"] * 2
-    assert 700 <= int(elapsed) < 1000
+    assert 3000 <= int(elapsed) < 3900  # Had it begun again, it would take 4000.
 
 
 @pytest.mark.parametrize(

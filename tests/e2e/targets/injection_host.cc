@@ -178,10 +178,10 @@ void Epoll(int timeout) {
   CHECK(epoll_wait(set, &event, 1, timeout) == 0);
 }
 
-// Prints how many milliseconds a timeout of 700 took.
+// Prints how many milliseconds a timeout of 3000 took.
 void TimeOnePoll() {
   const Clock::time_point start = Clock::now();
-  CHECK(poll(nullptr, 0, 700) == 0);
+  CHECK(poll(nullptr, 0, 3000) == 0);
   printf("%ld\n", (Clock::now() - start) / milliseconds(1));
   stopping = true;
 }
