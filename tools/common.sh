@@ -67,5 +67,7 @@ run_e2e_tests() {
   local settings
   # sudo would drop these, and a test downloads distilgpt2.
   mapfile -t settings < <(env | grep -E '^(CI|HF_[A-Z_]+|https?_proxy|[A-Z_]*CERT[A-Z_]*|REQUESTS_CA_BUNDLE)=')
-  as_root env "${settings[@]}" PYTHONDONTWRITEBYTECODE=1 .venv/bin/pytest -p no:cacheprovider "$@"
+  # A file stays with one worker, since its tests share fixtures that are slow to make.
+  as_root env "${settings[@]}" PYTHONDONTWRITEBYTECODE=1 .venv/bin/pytest -p no:cacheprovider \
+    --numprocesses=auto --maxprocesses=4 --dist=loadfile "$@"
 }

@@ -1,3 +1,4 @@
+import fcntl
 import os
 import subprocess
 import sys
@@ -14,6 +15,18 @@ from harness import ROOT, TARGETS, Child, Target, Torchtrace, wait_until  # noqa
 def pytest_addoption(parser):
     parser.addoption("--build", default=ROOT / "build", help="the CMake build folder")
     parser.addoption("--python", default=sys.executable, help="the Python that runs the targets")
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)  # First, so that the wait is outside the timeout.
+def pytest_runtest_protocol(item):
+    """Keeps pytest-xdist's other workers idle during a test that is marked `alone`."""
+    mode = fcntl.LOCK_EX if item.get_closest_marker("alone") else fcntl.LOCK_SH
+    with open(__file__) as machine:
+        # Without a queue, the others could take turns at the shared lock for ever.
+        with open(ROOT / "pyproject.toml") as queue:
+            fcntl.flock(queue, fcntl.LOCK_EX)
+            fcntl.flock(machine, mode)
+        return (yield)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -16,6 +16,7 @@ def kernel_figure(pid, key):
 
 
 @pytest.mark.matrix
+@pytest.mark.alone
 def test_each_part_is_what_the_target_reports(torchtrace, start_target):
     target = start_target("growing.py")
 

@@ -23,6 +23,7 @@ def test_rows_and_counts_equal_torch_profilers(torchtrace, start_target, workloa
 
 
 @pytest.mark.parametrize("workload", ["train", "resnet"])
+@pytest.mark.alone
 def test_long_ops_agree_in_time(torchtrace, start_target, workload):
     """Both watch the same calls, so the machine's speed plays no part."""
     target = start_target("model.py", workload)

@@ -60,6 +60,7 @@ def start_user(cgroup):
         child.close()
 
 
+@pytest.mark.alone
 def test_the_parts_add_up_to_meminfo(torchtrace, start_user):
     start_user("share", 200, 2)
 
