@@ -6,6 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
+
 from harness import TARGET_ENVIRONMENT, TARGETS, Target, line_of, rows_by_name, wait_until
 from test_export import VALIDATE, load_in, run_tool
 
@@ -174,6 +175,14 @@ def test_labels_modules_tables_and_exports(torchtrace, prepared, python):
     torchtrace.run("export", capture, "--format", "tensorboard", "-o", "logs")
     (rank,) = load_in("hta", torchtrace.folder / "logs").values()
     assert rank["counts"]["Memcpy HtoD (Pageable -> Device)"] >= 3
+
+
+def test_a_label_has_the_work_of_the_backward_thread_that_it_waits_for(torchtrace, prepared):
+    truth, capture = torchtrace.record(prepared, "backward_under_a_label")
+    assert rows_by_name(torchtrace.report(capture))["backward"]["gpu_ns"] == truth["gpu_ns"]
+    under_label = torchtrace.report(capture, "--label", "backward")
+    assert under_label["gpu"]["gpu_ns"] == truth["gpu_ns"]
+    assert sum(row["self_gpu_ns"] for row in under_label["ops"]) == truth["gpu_ns"]
 
 
 def test_memory_launches_and_waits_with_no_shim(torchtrace, bare):

@@ -28,22 +28,30 @@ std::vector<OpEnter> Launcher::Path() const {
   return path;
 }
 
-void Launches::OnEnter(Callers calls, bool in_scope) {
-  const OpEnter& call = calls.back();
-  const bool is_inner = calls.size() > 1 && IsGpuCall(calls[calls.size() - 2].kind);
-  if (in_scope && ExpectsKernel(call) && !is_inner) ++counts_.launches;
-  if (!call.correlation || call.kind == OpKind::kGpuAllocation) return;
-  auto& open = open_[call.thread.tid];
+const Launches::OpenLaunchers& Launches::Follow(Callers calls,
+                                                const std::shared_ptr<Launcher>& root) {
+  OpenLaunchers& open = open_[calls[0].thread.tid];
   size_t depth = 0;
-  while (depth < std::min(open.size(), calls.size() - 1) && open[depth].first == calls[depth].id)
+  while (depth < std::min(open.size(), calls.size()) && open[depth].first == calls[depth].id)
     ++depth;
   for (open.resize(depth); depth < calls.size(); ++depth) {
-    std::shared_ptr<Launcher> caller = depth > 0 ? open.back().second : nullptr;
+    std::shared_ptr<Launcher> caller = depth > 0 ? open.back().second : root;
     // A child with its parent's name may merge into it, so the two are one here.
     const bool merges = depth > 0 && calls[depth].name == calls[depth - 1].name;
     open.emplace_back(calls[depth].id,
                       merges ? caller : std::make_shared<Launcher>(Launcher{calls[depth], caller}));
   }
+  return open;
+}
+
+void Launches::OnEnter(Callers waiting, Callers calls, bool in_scope) {
+  const OpEnter& call = calls.back();
+  const bool is_inner = calls.size() > 1 && IsGpuCall(calls[calls.size() - 2].kind);
+  if (in_scope && ExpectsKernel(call) && !is_inner) ++counts_.launches;
+  if (!call.correlation || call.kind == OpKind::kGpuAllocation) return;
+  const std::shared_ptr<Launcher> root =
+      waiting.empty() ? nullptr : Follow(waiting, nullptr).back().second;
+  const OpenLaunchers& open = Follow(calls, root);
   const std::shared_ptr<Launcher>& launch = open.back().second;
   launch->owner = open[OwnerAmong(calls)].second.get();
   launch->was_in_scope = in_scope;

@@ -46,8 +46,9 @@ class Launches {
  public:
   explicit Launches(CallObserver& observer) : observer_(observer) {}
 
-  // The last of `calls` is one of CUDA's, which has just been entered.
-  void OnEnter(Callers calls, bool in_scope);
+  // The last of `calls` is one of CUDA's, which has just been entered. `waiting` are another
+  // thread's calls, for which this one works.
+  void OnEnter(Callers waiting, Callers calls, bool in_scope);
   // Call it after the observer has had the call, if it is in the scope.
   void OnCall(const Call& call, size_t depth, bool in_scope);
   void OnThreadEnd(uint32_t tid) { open_.erase(tid); }
@@ -57,6 +58,10 @@ class Launches {
   const LaunchCounts& counts() const { return counts_; }
 
  private:
+  using OpenLaunchers = std::vector<std::pair<uint64_t, std::shared_ptr<Launcher>>>;
+
+  // One for each of a thread's `calls`, with `root` as the caller of the outermost.
+  const OpenLaunchers& Follow(Callers calls, const std::shared_ptr<Launcher>& root);
   // Null if it is not known.
   std::shared_ptr<Launcher> Answer(uint32_t correlation);
   void Charge(Launcher& launcher, Nanos self_time, Nanos total_time);
@@ -64,7 +69,7 @@ class Launches {
   CallObserver& observer_;
   LaunchCounts counts_;
   // By thread and depth. Some may have ended.
-  absl::flat_hash_map<uint32_t, std::vector<std::pair<uint64_t, std::shared_ptr<Launcher>>>> open_;
+  absl::flat_hash_map<uint32_t, OpenLaunchers> open_;
   // By correlation id. Graphs and some copies are answered many times.
   Recent<std::shared_ptr<Launcher>> awaited_{100'000};
   Recent<std::shared_ptr<Launcher>> answered_{10'000};

@@ -59,7 +59,26 @@ bool Replay::IsUnderLabel(const OpEnter& enter, Callers callers) const {
   const auto is_label = [&](const OpEnter& op) {
     return definitions_.TextOf(op.name) == scope_.label;
   };
-  return is_label(enter) || std::any_of(callers.begin(), callers.end(), is_label);
+  return is_label(enter) || std::ranges::any_of(callers, is_label) ||
+         std::ranges::any_of(CallersOfBackward(callers.empty() ? enter : callers[0]), is_label);
+}
+
+// No probe sees the call of backward, so its thread is taken to be that of the last forward pass.
+Callers Replay::CallersOfBackward(const OpEnter& outermost) const {
+  if (!has_gpu_calls_ || outermost.kind != OpKind::kBackward) return {};
+  const Thread& engine = threads_.at(outermost.thread);
+  const auto caller = threads_.find(ThreadId{outermost.thread.process, engine.process.forward_tid});
+  return engine.runs_forward || caller == threads_.end() ? Callers()
+                                                         : caller->second.calls.callers();
+}
+
+void Replay::On(const NodeMade& made) {
+  Thread* thread = Hit(made.thread);
+  if (thread == nullptr) return;
+  const Callers calls = thread->calls.callers();
+  if (calls.empty() || calls[0].kind == OpKind::kBackward) return;  // As a checkpoint's are.
+  thread->runs_forward = true;
+  thread->process.forward_tid = made.thread.tid;
 }
 
 uint64_t Replay::FlopsOf(const OpEnter& enter) {
@@ -186,7 +205,8 @@ void Replay::On(const OpEnter& enter) {
   has_gpu_calls_ = true;
   const Callers calls = thread->calls.callers();
   if (calls.back().id != enter.id) return;  // It lies too deep.
-  thread->process.launches.OnEnter(calls, IsInScope(enter, calls, enter.time));
+  thread->process.launches.OnEnter(CallersOfBackward(calls[0]), calls,
+                                   IsInScope(enter, calls, enter.time));
   if (IsLaunch(enter.kind) && (calls.size() == 1 || !IsGpuCall(calls[calls.size() - 2].kind)))
     thread->calls.Charge({.gpu = {.launches = 1}});
 }

@@ -78,6 +78,7 @@ class Replay final : public RecordSink, private CallObserver {
     Launches launches;
     bool has_gpu_times = false;
     Nanos first_traced = std::numeric_limits<Nanos>::max();
+    uint32_t forward_tid = 0;  // The last thread to make a backward node in a forward pass.
   };
   struct Thread {
     Process& process;
@@ -85,6 +86,7 @@ class Replay final : public RecordSink, private CallObserver {
     uint64_t hits = 0;
     // The op that has just made a copy, and how long that took.
     std::pair<uint64_t, Nanos> last_transfer;
+    bool runs_forward = false;
   };
 
   void OnCall(const Call& call, Callers callers) override;
@@ -111,7 +113,7 @@ class Replay final : public RecordSink, private CallObserver {
   void On(const PoolExhausted& refusal);
   void On(const GpuWork& work);
   void On(const GpuWorkDropped& dropped);
-  void On(const NodeMade& made) { Hit(made.thread); }
+  void On(const NodeMade& made);
   void On(const OutOfMemory& kill);
   void On(const Loss& loss);
   void On(const Notice& notice) { coverage_.warnings.insert(notice.text); }
@@ -122,6 +124,9 @@ class Replay final : public RecordSink, private CallObserver {
   bool IsInScope(const OpEnter& enter, Callers callers, Nanos end) const;
   void Charge(ThreadId id, Nanos time, const Usage& bytes);
   bool IsUnderLabel(const OpEnter& enter, Callers callers) const;
+  // On a GPU, backward runs on a thread of the engine's, while the one that called it waits. Given
+  // a thread's outermost call, these are the calls that are open on that other thread.
+  Callers CallersOfBackward(const OpEnter& outermost) const;
   uint64_t FlopsOf(const OpEnter& enter);
   // Counts a probe hit on the thread. Null if its process is unknown.
   Thread* Hit(ThreadId id);

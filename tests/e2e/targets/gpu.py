@@ -5,11 +5,12 @@ import json
 import sys
 import time
 
-import gpu_stand_in as gpu
 import torch
-from remote import serve
 from torch import nn
 from torch.profiler import ProfilerActivity, profile, record_function
+
+import gpu_stand_in as gpu
+from remote import serve
 
 torch.backends.cudnn.enabled = False
 torch.set_num_threads(1)
@@ -57,6 +58,14 @@ def train(steps):
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+    return summary(since)
+
+
+def backward_under_a_label():
+    loss = model(torch.ones(16, 24, 32, device="cuda")).sum()
+    since = gpu.count()
+    with record_function("backward"):
+        loss.backward()
     return summary(since)
 
 
