@@ -11,6 +11,8 @@ ROOT = Path(__file__).parents[2]
 TARGETS = Path(__file__).parent / "targets"
 NOBODY = 65534
 TARGET_ENVIRONMENT = {**os.environ, "PYTHONPATH": f"{TARGETS}:{ROOT / 'tools'}"}
+# torchtrace would wrap its text to this, which pytest's readline sets for pytest-xdist's workers.
+TARGET_ENVIRONMENT.pop("COLUMNS", None)
 
 
 def wait_until(condition, seconds=30):
