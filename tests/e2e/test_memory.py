@@ -1,5 +1,6 @@
 """torchtrace memory and the memory exports, against the target's count and torch.profiler."""
 
+import itertools
 import json
 import pickle
 import subprocess
@@ -7,6 +8,10 @@ import subprocess
 import pytest
 
 from harness import TARGET_ENVIRONMENT, TARGETS, line_of, rows_by_name, wait_until
+
+# Bytes that the target holds for a moment, to mark in the timeline where the events alone have
+# brought it. The last census would correct the total, and a loaded machine has no time for one.
+MARK = 7
 
 
 @pytest.fixture
@@ -20,6 +25,10 @@ def only_device(torchtrace, capture, *arguments):
     for point in device["timeline"]:
         assert sum(point["categories"].values()) == point["bytes"]
     return device
+
+
+def levels(device):
+    return [total for total, _ in itertools.groupby(point["bytes"] for point in device["timeline"])]
 
 
 @pytest.mark.parametrize(
@@ -58,13 +67,13 @@ def test_it_starts_from_the_true_total_and_old_frees_are_ordinary(torchtrace, ta
     before = target.call("count")["tensor_bytes"]
     tracer = torchtrace.attach(target)
     target.call("release", "mapped", "twice", "shared", "numpy", "deep")
+    target.call("hold_briefly", MARK)
     after = target.call("count")["tensor_bytes"]
     report = tracer.report()
-    assert (report["unsized_frees"], report["outside_ops"]["freed_bytes"]) == (0, 10080)
+    assert (report["unsized_frees"], report["outside_ops"]["freed_bytes"]) == (0, 10080 + MARK)
     device = only_device(torchtrace, tracer.capture)
-    totals = [point["bytes"] for point in device["timeline"]]
-    # The events alone must bring it down, before the last census and the end.
-    assert (totals[0], totals[-3:]) == (before, [after] * 3)
+    totals = levels(device)
+    assert (totals[0], totals[-3:]) == (before, [after, after + MARK, after])
     expected["input"] += 14000  # Shared memory is taken for a batch.
     assert {name: device["at_peak"][name] for name in expected} == expected
     modules = {share["module"]: share["bytes"] for share in device["by_module"]}
@@ -73,15 +82,18 @@ def test_it_starts_from_the_true_total_and_old_frees_are_ordinary(torchtrace, ta
 
 @pytest.mark.matrix
 def test_storages_that_bypass_the_allocator(torchtrace, target):
-    _, capture = torchtrace.record(target, "bypass_the_allocator", str(torchtrace.folder))
-    device = only_device(torchtrace, capture)
+    tracer = torchtrace.attach(target)
+    target.call("bypass_the_allocator", str(torchtrace.folder))
+    target.call("hold_briefly", MARK)
+    tracer.stop()
+    device = only_device(torchtrace, tracer.capture)
     assert [(t["bytes"], t["origin"]) for t in device["tensors"]] == [
         (300_000, "mapped_file"),
         (200_000, "shared_memory"),
         (100_000, "external"),
     ]
     assert device["tensors"][2]["location"] == line_of("tensors.py", "from numpy")
-    assert [point["bytes"] for point in device["timeline"][-3:]] == [0, 0, 0]
+    assert levels(device)[-3:] == [0, MARK, 0]
 
 
 def test_a_recording_of_a_furious_allocator_is_exact(torchtrace, target):

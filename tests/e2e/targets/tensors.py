@@ -133,6 +133,10 @@ def release(*names):
         del kept[name]
 
 
+def hold_briefly(size):
+    torch.empty(size, dtype=torch.uint8)
+
+
 def bypass_the_allocator(folder):
     np.ones(300_000, dtype=np.uint8).tofile(f"{folder}/data")
     tensors = [
