@@ -1,6 +1,8 @@
 """The op table against torch.profiler's."""
 
+import contextlib
 import json
+import os
 
 import pytest
 
@@ -28,6 +30,10 @@ def test_long_ops_agree_in_time(torchtrace, start_target, workload):
     """Both watch the same calls, so the machine's speed plays no part."""
     target = start_target("model.py", workload)
     target.call("run_profiled", 1)
+    # Only we would count a wait for a processor between our probe and the profiler's timestamp.
+    with contextlib.suppress(PermissionError):  # A container may have no real-time budget.
+        policy = os.SCHED_FIFO | os.SCHED_RESET_ON_FORK
+        os.sched_setscheduler(target.pid, policy, os.sched_param(1))
     expected, report = torchtrace.trace(target, "run_profiled", 10)
     rows = rows_by_name(report)
     compared = [
