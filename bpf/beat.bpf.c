@@ -1,6 +1,6 @@
 // One probe that fires at the same place in each step. It stays in between windows, to count the
 // steps there, and it closes a window on a step's edge.
-#include "bpf/common.h"
+#include "bpf/sample.h"
 
 // record_function_enter_new(result, name)
 static __always_inline int EntersLabel(struct pt_regs* regs, const struct Meter* meter) {
@@ -21,7 +21,10 @@ int OnBeat(struct pt_regs* regs) {
   if (++meter->beat_hits < meter->hits_per_beat) return 0;
   meter->beat_hits = 0;
   ++meter->beats;
-  struct BeatEvent event = {{MakeHeader(kEventBeat, process), meter->closed_at}, meter->cost};
+  const struct ThreadClock* clock = ClockOf(bpf_get_current_task_btf());
+  struct BeatEvent event = {{MakeHeader(kEventBeat, process), meter->closed_at},
+                            meter->cost,
+                            clock ? clock->all_queued : 0};
   Emit(&event, sizeof(event));
   if (meter->closes_at_beat && meter->closed_at == 0) meter->closed_at = event.start.header.time;
   return 0;

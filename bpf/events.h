@@ -181,7 +181,8 @@ struct MeteredHeader {
 
 struct BeatEvent {
   struct MeteredHeader start;
-  __u64 cost;  // As in the Meter.
+  __u64 cost;    // As in the Meter.
+  __u64 queued;  // All the time for which the thread has waited for a processor.
 };
 
 enum SampleFlag { kHoldsGil = 1, kWaitedForGil = 2, kCollectsGarbage = 4 };

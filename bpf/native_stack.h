@@ -25,8 +25,8 @@ static __always_inline int MayCopy(__u64 time) {
   return ++copies_in_second <= MOST_COPIES_A_SECOND;
 }
 
-// Returns whether there was room. With none, a sample only lacks its native frames, which is no loss
-// of events.
+// Returns whether there was room. With none, a sample only lacks its native frames, which is no
+// loss of events.
 static __always_inline int SendNativeStack(struct EventHeader header, __u64 key,
                                            const struct pt_regs* user) {
   struct NativeStackEvent* event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);

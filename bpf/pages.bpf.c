@@ -19,7 +19,7 @@ static __always_inline int EmitWithStacks(struct SiteEvent* event, __u32 kind, _
   struct ThreadState* thread = CurrentThread(1);
   const __u64 started = bpf_ktime_get_ns();
   if (thread) event->native_stack = NoteStacks(thread, process, user, 0);
-  ChargeSampling(process, started);
+  if (thread) ChargeSampling(thread, started);
   return EmitSite(event, kind, process);
 }
 

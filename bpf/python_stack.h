@@ -124,7 +124,8 @@ __noinline int SendCodePart(struct ThreadState* thread, __u64 part, __u64 addres
   size = AT_MOST(size, kCodePartBytes);
   event->part = part;
   event->size = bpf_probe_read_user(event->bytes, size, (void*)address) == 0 ? size : 0;
-  event->header = MakeHeader(thread->is_samplers ? kEventSampledCode : kEventPythonCode, thread->process);
+  event->header =
+      MakeHeader(thread->is_samplers ? kEventSampledCode : kEventPythonCode, thread->process);
   if (Emit(event, __builtin_offsetof(struct CodeEvent, bytes) + size)) return 1;
   thread->failed = 1;
   return 0;
@@ -213,7 +214,8 @@ __noinline int SendStack(struct ThreadState* thread, __u64 top) {
   }
   const __u64 changed = AT_MOST(thread->walked - thread->stack.kept, kMaxPythonFrames);
   if (changed == 0 && thread->walked == thread->sent_count && !thread->resend) return 0;
-  thread->stack.header = MakeHeader(thread->is_samplers ? kEventSampledStack : kEventPythonStack, thread->process);
+  thread->stack.header =
+      MakeHeader(thread->is_samplers ? kEventSampledStack : kEventPythonStack, thread->process);
   if (thread->failed || !Emit(&thread->stack, __builtin_offsetof(struct StackEvent, changed) +
                                                   changed * sizeof(struct PythonFrame))) {
     thread->failed = 1;

@@ -16,6 +16,7 @@ struct ThreadClock {
   __u32 switches;
   __u32 last_processor;
   __u64 python_thread;
+  __u64 all_queued;
   struct ThreadTimes owed;  // Its `blocked` is the time outside system calls, as in page faults.
   __u64 wait;               // In the current system call.
   __u64 short_waits;        // The sum of those that were too short for a sample of their own.
@@ -54,10 +55,15 @@ static __always_inline __u32 CurrentClass(void) {
   return (__u32)ids == ids >> 32 ? kMainThreads : kOtherThreads;
 }
 
-// The interrupt that brings a sample costs about as much as a few traps.
-static __always_inline void ChargeSampling(__u32 process, __u64 started) {
-  if (CurrentClass() == kMainThreads)
-    MeterOf(process)->sampling += bpf_ktime_get_ns() - started + 3 * trap_cost;
+// The interrupt that brings a sample costs about as much as a few traps. A pool's threads are
+// sampled side by side with the one that they serve, and add nothing to its time.
+static __always_inline void ChargeSampling(const struct ThreadState* thread, __u64 started) {
+  if (thread->python_thread != 0 || CurrentClass() == kMainThreads)
+    MeterOf(thread->process)->sampling += bpf_ktime_get_ns() - started + 3 * trap_cost;
+}
+
+static __always_inline struct ThreadClock* ClockOf(struct task_struct* task) {
+  return bpf_task_storage_get(&clocks, task, 0, 0);
 }
 
 // Null unless the current thread is traced.
@@ -67,7 +73,7 @@ static __always_inline struct ThreadClock* CurrentClock(void) {
   const __u64 mark = (__u64)version << 32 | (__u32)task->pid;
   __u64* bystander = &bystanders[mark % BYSTANDER_SLOTS];
   if (*bystander == mark) return 0;
-  struct ThreadClock* clock = bpf_task_storage_get(&clocks, task, 0, 0);
+  struct ThreadClock* clock = ClockOf(task);
   if (clock && clock->version == version && clock->process != 0) return clock;
   const __u32 process = CurrentProcess();
   if (process == 0) {
@@ -122,12 +128,11 @@ static __always_inline int TakeSample(struct ThreadClock* clock, __u64 wait) {
   SendSampledStack(sampling, clock);
   struct pt_regs user = {};
   ReadUserRegisters(&user);
-  struct SampleEvent event = {
-      .start = {MakeHeader(kEventSampledNativeStack, clock->process),
-                MeterOf(clock->process)->closed_at},
-      .times = clock->owed,
-      .switches = clock->switches,
-      .flags = InterpreterFlags(&sampling->thread, &user, wait)};
+  struct SampleEvent event = {.start = {MakeHeader(kEventSampledNativeStack, clock->process),
+                                        MeterOf(clock->process)->closed_at},
+                              .times = clock->owed,
+                              .switches = clock->switches,
+                              .flags = InterpreterFlags(&sampling->thread, &user, wait)};
   if (wait != 0) {
     event.times.running = 0;
     event.times.blocked = wait;
@@ -141,7 +146,7 @@ static __always_inline int TakeSample(struct ThreadClock* clock, __u64 wait) {
     Emit(&event, sizeof(event));
   }
   __sync_fetch_and_add(&samples_taken[CurrentClass()], 1);
-  ChargeSampling(clock->process, started);
+  ChargeSampling(&sampling->thread, started);
   *(volatile __u32*)&sampling->is_busy = 0;
   return 1;
 }

@@ -14,15 +14,12 @@ int OnTimer(struct bpf_perf_event_data* tick) {
   return 0;
 }
 
-static __always_inline struct ThreadClock* ClockOf(struct task_struct* task) {
-  return bpf_task_storage_get(&clocks, task, 0, 0);
-}
-
 static __always_inline void EnterPhase(struct ThreadClock* clock, __u32 phase, __u64 now) {
   // Processors' clocks may differ a little.
   const __u64 spent = now > clock->since ? now - clock->since : 0;
   if (clock->phase == kPhaseQueued) clock->owed.queued += spent;
   if (clock->phase == kPhaseThrottled) clock->owed.throttled += spent;
+  if (clock->phase == kPhaseQueued || clock->phase == kPhaseThrottled) clock->all_queued += spent;
   if (clock->phase == kPhaseInSystemCall) clock->wait += spent;
   if (clock->phase == kPhaseStalled) clock->owed.blocked += spent;
   clock->phase = phase;

@@ -90,8 +90,8 @@ static __always_inline struct ThreadState* CurrentThread(int create) {
   return bpf_map_lookup_elem(&threads, &tid);
 }
 
-// Userspace raises it after it changes a layout, since a process can gain Python after its first op,
-// and at a window's edges, where calls end unseen.
+// Userspace raises it after it changes a layout, since a process can gain Python after its first
+// op, and at a window's edges, where calls end unseen.
 __u32 layouts_version;
 
 static __always_inline void Refresh(struct ThreadState* thread, __u32 process) {

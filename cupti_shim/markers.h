@@ -20,7 +20,8 @@ bool IsProbed(Function* marker) {
 }
 
 inline bool TracerWantsCollection() {
-  return (IsProbed(torchtrace_shim_call_begins) || IsProbed(torchtrace_shim_collect)) && IsProbed(torchtrace_shim_batch);
+  return (IsProbed(torchtrace_shim_call_begins) || IsProbed(torchtrace_shim_collect)) &&
+         IsProbed(torchtrace_shim_batch);
 }
 
 }  // namespace torchtrace::shim

@@ -96,8 +96,9 @@ def seconds_per_step(step: Step, seconds: float) -> float:
     return elapsed / steps
 
 
-def spread(values: list[float]) -> str:
-    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+def spread(values: list[float], digits: int = 2) -> str:
+    median, least, most = (f"{pick(values):.{digits}f}" for pick in (statistics.median, min, max))
+    return f"{median} ({least} to {most})"
 
 
 def exit_sites(binary: Path) -> None:

@@ -1,4 +1,5 @@
 import fcntl
+import json
 import os
 import subprocess
 import sys
@@ -103,6 +104,28 @@ def memory_cgroup():
     wait_until(lambda: not any((each / "cgroup.procs").read_text() for each in (inner, folder)))
     inner.rmdir()
     folder.rmdir()
+
+
+@pytest.fixture(scope="module")
+def slow_target(python):
+    target = Target([python, TARGETS / "slow.py"])
+    yield target.wait_until_ready()
+    target.close()
+
+
+@pytest.fixture
+def watch(torchtrace, slow_target):
+    """Records one of targets/slow.py's jobs, by default with the default budget."""
+
+    def record(job, *options, seconds=3, target=slow_target):
+        target.call("start", job)
+        try:
+            tracer = torchtrace.start("-p", target.pid, "-d", seconds, "--json", *options)
+            return json.loads(tracer.finish()), tracer.capture
+        finally:
+            target.call("stop")
+
+    return record
 
 
 @pytest.fixture

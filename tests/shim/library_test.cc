@@ -35,13 +35,15 @@ TEST(LibraryTest, ExportsOnlyTheContract) {
   EXPECT_THAT(Inspect("nm -D --defined-only", "awk '{print $3}'"),
               testing::UnorderedElementsAre("InitializeInjection", wire::kStartSymbol,
                                             wire::kCallBeginsSymbol, wire::kCallEndsSymbol,
-                                            wire::kBatchSymbol, wire::kFinalizeSymbol));
+                                            wire::kBatchSymbol, wire::kCollectSymbol,
+                                            wire::kFinalizeSymbol));
 }
 
 TEST(LibraryTest, MarkersAreFunctionsOfTwoBytes) {
   EXPECT_THAT(Inspect("readelf -W --dyn-syms", "awk '$3 == 2 && $4 == \"FUNC\" {print $8}'"),
               testing::UnorderedElementsAre(wire::kCallBeginsSymbol, wire::kCallEndsSymbol,
-                                            wire::kBatchSymbol, wire::kFinalizeSymbol));
+                                            wire::kBatchSymbol, wire::kCollectSymbol,
+                                            wire::kFinalizeSymbol));
 }
 
 TEST(LibraryTest, IsNeverUnloaded) {

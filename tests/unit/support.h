@@ -44,7 +44,7 @@ inline Record Exit(Nanos time, ThreadId thread = kMain) {
 
 // A whole recording of one process, from time 0 to `end`.
 inline std::vector<Record> Recording(const std::vector<Record>& events, Nanos end = 1000) {
-  std::vector<Record> records = {CaptureInfo{.host = "host", .probe_cost = 1},
+  std::vector<Record> records = {CaptureInfo{.host = "host"},
                                  Name{kLinear, "aten::linear"},
                                  Name{kAddmm, "aten::addmm"},
                                  Name{kEmpty, "aten::empty"},

@@ -91,10 +91,12 @@ class CallObserver {
   // The last of `calls` is the one that waited.
   virtual void OnGpuWait(Callers /*calls*/, Nanos /*end*/, Nanos /*duration*/) {}
   // Cut to the scope. Between windows, samples are all that there is of the ops.
-  virtual void OnSample(const Sample& /*sample*/, const StackFacts& /*facts*/, bool /*in_window*/) {}
+  virtual void OnSample(const Sample& /*sample*/, const StackFacts& /*facts*/, bool /*in_window*/) {
+  }
   virtual void OnStretch(ProcessId /*process*/, Nanos /*end*/, Stretch /*stretch*/) {}
   // After the process's last call.
-  virtual void OnScaling(ProcessId /*process*/, const Scaling& /*scaling*/, const TimeSplit& /*time*/) {}
+  virtual void OnScaling(ProcessId /*process*/, const Scaling& /*scaling*/,
+                         const TimeSplit& /*time*/) {}
   virtual void OnCpuAllowance(const CpuAllowance& /*allowance*/) {}
   virtual void OnSource(const SourceChange& /*change*/) {}
   virtual void OnProcessEnd(const ProcessEnd& /*end*/) {}

@@ -5,7 +5,12 @@
 namespace torchtrace {
 
 CallStack::CallStack(ThreadId thread, Nanos since, Nanos probe_cost, CallObserver& observer)
-    : thread_(thread), observer_(observer), probe_cost_(probe_cost), now_(since), since_(since), frames_(1) {}
+    : thread_(thread),
+      observer_(observer),
+      probe_cost_(probe_cost),
+      now_(since),
+      since_(since),
+      frames_(1) {}
 
 void CallStack::Enter(const OpEnter& enter, uint64_t flops) {
   if (frames_.size() > kMaxCallDepth) {
@@ -36,7 +41,8 @@ void CallStack::ExitOrphan(const OrphanExit& exit) {
   const OpEnter enter{.time = since_, .thread = thread_, .name = exit.name};
   const Call call = Finish(enter, frames_[0], Advance(exit.time), Ending::kUnseen);
   observer_.OnCall(call, {});
-  frames_[0] = {.children = call.total, .children_duration = call.duration};  // Its own parent may be an orphan too.
+  frames_[0] = {.children = call.total,
+                .children_duration = call.duration};  // Its own parent may be an orphan too.
 }
 
 void CallStack::Cut(Nanos time, Nanos resume) {

@@ -58,8 +58,9 @@ bool NameScaling::SamplesDisagree() const {
   }
   if (sampled_sum < kEnoughSamples || traced_sum <= 0) return false;
   return std::any_of(sampled_.begin(), sampled_.end(), [&](const auto& entry) {
-    return IsTraced(entry.first) && std::abs(entry.second.self / sampled_sum -
-                                             traced_.at(entry.first).self / traced_sum) > kMostDifference;
+    return IsTraced(entry.first) &&
+           std::abs(entry.second.self / sampled_sum - traced_.at(entry.first).self / traced_sum) >
+               kMostDifference;
   });
 }
 

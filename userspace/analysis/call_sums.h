@@ -72,8 +72,9 @@ class ScaledSums {
   CallSums& OfEarlierCall(ProcessId id, Nanos time, const Key& key) {
     Process& process = ProcessOf(id);
     if (time >= process.pending_since) return process.pending[key];
-    const bool is_whole = std::any_of(process.whole_spans.rbegin(), process.whole_spans.rend(),
-                                      [&](Range span) { return span.first <= time && time < span.second; });
+    const bool is_whole =
+        std::any_of(process.whole_spans.rbegin(), process.whole_spans.rend(),
+                    [&](Range span) { return span.first <= time && time < span.second; });
     return (is_whole ? process.whole : process.loose)[key];
   }
   CallSums& OfSample(ProcessId process, const Key& key) { return ProcessOf(process).sampled[key]; }

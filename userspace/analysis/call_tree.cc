@@ -19,9 +19,11 @@ size_t GrowingTree::NodeOfStack(StackId stack, size_t root) {
   std::reverse(frames.begin(), frames.end());
   for (const StackFrame* frame : frames) {
     if (frame->kind != FrameKind::kPython) {
-      entry->second = Child(entry->second, {.name = definitions_.TextOf(frame->function),
- .kind = frame->kind == FrameKind::kLabel ? OpKind::kLabel : OpKind::kOperator,
-                                            .is_native = frame->kind == FrameKind::kNative});
+      entry->second =
+          Child(entry->second,
+                {.name = definitions_.TextOf(frame->function),
+                 .kind = frame->kind == FrameKind::kLabel ? OpKind::kLabel : OpKind::kOperator,
+                 .is_native = frame->kind == FrameKind::kNative});
       continue;
     }
     const SourceLine line{definitions_.TextOf(frame->file), frame->line,
@@ -75,7 +77,8 @@ void CallTreeBuilder::OnCall(const Call& call, Callers callers) {
   ChainId chain = ChainId::kEmpty;
   for (const OpEnter& caller : callers) chain = chains_.Extend(chain, caller);
   const StackId stack = replay_.definitions().Get(call.enter.context).stack;
-  CallSums& sums = sums_.OfCall(call.enter.thread.process, {stack, chains_.Extend(chain, call.enter)});
+  CallSums& sums =
+      sums_.OfCall(call.enter.thread.process, {stack, chains_.Extend(chain, call.enter)});
   sums.count += call.count();
   sums.AddUsage(call);
   beside_nodes_.estimated |= call.enter.weight != 1;
@@ -121,22 +124,27 @@ void CallTreeBuilder::OnSample(const Sample& sample, const StackFacts& facts, bo
   }
 }
 
-void CallTreeBuilder::OnScaling(ProcessId process, const Scaling& scaling, const TimeSplit& /*time*/) {
+void CallTreeBuilder::OnScaling(ProcessId process, const Scaling& scaling,
+                                const TimeSplit& /*time*/) {
   sums_.Conclude(process, scaling, replay_.definitions());
   beside_nodes_.estimated |= scaling.method != Scaling::Method::kExact;
 }
 
 void CallTreeBuilder::AddSamples(Metric metric, GrowingTree& tree) const {
-  static const std::map<Activity, std::string> notes = {{Activity::kGil, "[waiting for the GIL]"},
-                                                        {Activity::kGc, "[collecting garbage]"},
-                                                        {Activity::kQueued, "[queued for a processor]"},
-                                                        {Activity::kThrottled, "[throttled]"},
-                                                        {Activity::kBlocked, "[blocked]"}};
+  static const std::map<Activity, std::string> notes = {
+      {Activity::kGil, "[waiting for the GIL]"},
+      {Activity::kGc, "[collecting garbage]"},
+      {Activity::kQueued, "[queued for a processor]"},
+      {Activity::kThrottled, "[throttled]"},
+      {Activity::kBlocked, "[blocked]"}};
   for (const auto& [key, time] : samples_) {
     const auto& [thread, stack, activity] = key;
-    if (metric == Metric::kOnCpu && activity != Activity::kOps && activity != Activity::kGc) continue;
-    size_t node = tree.NodeOf(stack, ChainId::kEmpty, tree.Child(0, {.name = "[" + thread + "]", .kind = OpKind::kLabel}));
-    if (activity != Activity::kOps) node = tree.Child(node, {.name = notes.at(activity), .kind = OpKind::kLabel});
+    if (metric == Metric::kOnCpu && activity != Activity::kOps && activity != Activity::kGc)
+      continue;
+    size_t node = tree.NodeOf(stack, ChainId::kEmpty,
+                              tree.Child(0, {.name = "[" + thread + "]", .kind = OpKind::kLabel}));
+    if (activity != Activity::kOps)
+      node = tree.Child(node, {.name = notes.at(activity), .kind = OpKind::kLabel});
     tree[node].self += {.time = time};
   }
 }
@@ -150,7 +158,7 @@ CallTree CallTreeBuilder::Build(Metric metric) const {
   // In order, so that a capture always gives the same file.
   const auto in_order = [](const auto& sums) {
     return std::map<typename std::decay_t<decltype(sums)>::key_type, CallSums>(sums.begin(),
-                                                                           sums.end());
+                                                                               sums.end());
   };
   if (IsSampled(metric)) {
     AddSamples(metric, growing);

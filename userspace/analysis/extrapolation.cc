@@ -19,7 +19,8 @@ void Extrapolation::OnSample(const Sample& sample, bool is_in_op) {
   if (!is_in_op || (steps_ != nullptr && StepAt(*steps_, sample.time) == nullptr)) return;
   sampled_op_time_ += static_cast<double>(sample.duration());
   const Nanos pause = sample.time - std::exchange(last_active_, sample.time);
-  active_time_ += static_cast<double>(pause <= kLongestPause ? std::max<Nanos>(pause, 0) : sample.running);
+  active_time_ +=
+      static_cast<double>(pause <= kLongestPause ? std::max<Nanos>(pause, 0) : sample.running);
 }
 
 Extrapolation::EndedStep Extrapolation::OnBeat(const Beat& beat, size_t depth) {
@@ -37,20 +38,30 @@ Extrapolation::EndedStep Extrapolation::OnBeat(const Beat& beat, size_t depth) {
   has_silences_ |= beat.follows_silence;
   if (beat.follows_silence || beat.time < begin->beat.time) return {};
   Step step{.begin = begin->beat.time, .end = beat.time};
-  step.timed = end.probe_time - begin->probe_time <= kMostProbeShare * static_cast<double>(step.duration());
+  step.timed =
+      end.probe_time - begin->probe_time <= kMostProbeShare * static_cast<double>(step.duration());
   if (steps_ != nullptr && !IsWithinSteps(*steps_, step.begin, step.end)) return {.step = step};
   AddStep(*begin, end, counted_);
   if (was_untraced) AddStep(*begin, end, untraced_);
   // With more calls open now than then, the window began within a call that it did not see.
-  if (!was_whole || depth > begin->depth) return {.step = step};
+  if (!was_whole || depth > begin->depth || WasPreempted(step, beat.queued)) return {.step = step};
   AddStep(*begin, end, whole_);
   return {Stretch::kWholeStep, step};
 }
 
+// Far more than is usual for the job. Scaled up, that would make some small op look slow.
+bool Extrapolation::WasPreempted(const Step& step, Nanos queued) const {
+  constexpr double kMargin = 0.1;
+  const double usual = counted_.queued / std::max(counted_.time, 1.0);
+  return static_cast<double>(queued) > (2 * usual + kMargin) * static_cast<double>(step.duration());
+}
+
 void Extrapolation::AddStep(const Mark& begin, const Mark& end, StepSums& sums) const {
   ++sums.count;
-  sums.time += std::max(static_cast<double>(end.beat.time - begin.beat.time) -
-                            (end.probe_time - begin.probe_time), 0.0);
+  sums.queued += static_cast<double>(end.beat.queued);
+  sums.time += std::max(
+      static_cast<double>(end.beat.time - begin.beat.time) - (end.probe_time - begin.probe_time),
+      0.0);
   sums.op_time += end.op_time - begin.op_time;
   sums.sampled_op_time += end.sampled_op_time - begin.sampled_op_time;
   sums.active_time += end.active_time - begin.active_time;
@@ -65,16 +76,19 @@ Scaling Extrapolation::Result() const {
     scaling.uncounted_steps = Scaled(untraced_.count, uncounted_time / untraced_.time);
   }
   // The job may have gone on to work that has no such steps.
-  const bool steps_are_most = uncounted_time > 0 || counted_.sampled_op_time >= sampled_op_time_ / 2;
+  const bool steps_are_most =
+      uncounted_time > 0 || counted_.sampled_op_time >= sampled_op_time_ / 2;
   if (whole_.count == 0 || whole_.time <= 0 || !steps_are_most) {
-    scaling.calls = scaling.time = scaling.all_calls = 1 + (op_time_ > 0 ? sampled_op_time_ / op_time_ : 0);
+    scaling.calls = scaling.time = scaling.all_calls =
+        1 + (op_time_ > 0 ? sampled_op_time_ / op_time_ : 0);
     return scaling;
   }
   scaling.method = Scaling::Method::kBySteps;
   scaling.traced_steps = whole_.count;
   scaling.calls = static_cast<double>(SaturatingAdd(counted_.count, scaling.uncounted_steps)) /
                   static_cast<double>(whole_.count);
-  // Probes slow a step by more than is subtracted for them, and the rows must still fit in the time.
+  // Probes slow a step by more than is subtracted for them, and the rows must still fit in the
+  // time.
   scaling.time = std::min(scaling.calls, (counted_.time + uncounted_time) / whole_.time);
   scaling.all_calls = op_time_ > 0 ? std::max(1.0, scaling.calls * whole_.op_time / op_time_) : 1;
   return scaling;

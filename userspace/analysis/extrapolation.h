@@ -63,11 +63,13 @@ class Extrapolation {
   struct StepSums {
     uint64_t count = 0;
     double time = 0;  // Less the probes'.
+    double queued = 0;
     double op_time = 0;
     double sampled_op_time = 0;
     double active_time = 0;
   };
 
+  bool WasPreempted(const Step& step, Nanos queued) const;
   void AddStep(const Mark& begin, const Mark& end, StepSums& sums) const;
 
   const StepList* steps_;

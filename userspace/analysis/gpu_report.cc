@@ -39,7 +39,8 @@ void GpuReportBuilder::OnSource(const SourceChange& change) {
   if (change.source == Source::kOps && (!change.on || processes_.contains(change.process))) {
     Process& process = ProcessOf(change.process);
     const std::optional<Nanos> since = std::exchange(process.untraced_since, std::nullopt);
-    if (since && process.has_gpu_times) process.activity.AddHostSpan(*since, change.time, kBetweenWindows);
+    if (since && process.has_gpu_times)
+      process.activity.AddHostSpan(*since, change.time, kBetweenWindows);
     if (!change.on) process.untraced_since = change.time;
     process.has_windows |= !change.on;
   }
@@ -138,7 +139,8 @@ std::vector<KernelRow> GpuReportBuilder::Kernels() const {
 
 void GpuReportBuilder::AddDevicesAndWaits(const Process& process, GpuReport& report) const {
   const auto words_for = [&](HostSite site) {
-    if (site == kBetweenWindows) return std::pair<std::string, std::string>("(between windows)", "");
+    if (site == kBetweenWindows)
+      return std::pair<std::string, std::string>("(between windows)", "");
     return std::pair(definitions_.TextOf(site.first), UserLocation(definitions_, site.second));
   };
   DeviceTimes busiest;

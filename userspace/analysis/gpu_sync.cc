@@ -35,8 +35,10 @@ std::optional<Finding> FindInProcess(const Report& report, const ProcessSummary&
   }
   const bool has_times = watched > 0;
   // Waits are seen only in windows.
-  const double coverage = static_cast<double>(process.time.traced) / static_cast<double>(std::max<Nanos>(process.time.whole(), 1));
-  const double whole = has_times ? coverage * static_cast<double>(watched) : static_cast<double>(process.time.traced);
+  const double coverage = static_cast<double>(process.time.traced) /
+                          static_cast<double>(std::max<Nanos>(process.time.whole(), 1));
+  const double whole = has_times ? coverage * static_cast<double>(watched)
+                                 : static_cast<double>(process.time.traced);
   const auto cost_of = [&](const WaitRow& wait) { return has_times ? LostTo(wait) : wait.time; };
   std::vector<WaitRow> waits;
   WaitRow all;

@@ -51,7 +51,7 @@ std::string DescribeInnerFrames(const Definitions& definitions, StackId stack) {
     const bool is_runtime =
         file.find("/libc.so") != std::string::npos || file.find("/libstdc++") != std::string::npos;
     const bool is_call = frame->kind == FrameKind::kOp || frame->kind == FrameKind::kLabel;
- if (is_call && op.empty()) op = definitions.TextOf(frame->function);
+    if (is_call && op.empty()) op = definitions.TextOf(frame->function);
     if (frame->kind == FrameKind::kNative && native.empty() && !is_runtime)
       native = definitions.TextOf(frame->function);
   }

@@ -19,7 +19,8 @@ std::string PackageOf(std::string_view path) {
 }
 
 // `frames` are innermost first.
-std::string CalleeAmong(const Definitions& definitions, const std::vector<const StackFrame*>& frames) {
+std::string CalleeAmong(const Definitions& definitions,
+                        const std::vector<const StackFrame*>& frames) {
   std::string op;
   std::string library;
   std::string native;
@@ -68,7 +69,8 @@ std::vector<LineTime> LineTimes(const Definitions& definitions, const TimeByStac
   std::vector<LineTime> lines;
   lines.reserve(by_line.size());
   for (const auto& [line, sums] : by_line)
-    lines.push_back({line.first, line.second, sums.time, Longest(sums.labels), Longest(sums.callees)});
+    lines.push_back(
+        {line.first, line.second, sums.time, Longest(sums.labels), Longest(sums.callees)});
   std::stable_sort(lines.begin(), lines.end(), [](auto& a, auto& b) { return a.time > b.time; });
   return lines;
 }

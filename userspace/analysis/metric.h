@@ -26,7 +26,8 @@ enum class Metric {
 };
 
 inline constexpr std::string_view kMetricNames =
-    "cpu, gpu, wall, on-cpu, allocated, gpu-allocated, peak, live, resident, heap, heap-peak or heap-allocated";
+    "cpu, gpu, wall, on-cpu, allocated, gpu-allocated, peak, live, resident, heap, heap-peak or "
+    "heap-allocated";
 
 inline bool IsTime(Metric metric) { return metric <= Metric::kOnCpu; }
 inline bool IsSampled(Metric metric) { return metric == Metric::kWall || metric == Metric::kOnCpu; }

@@ -41,7 +41,8 @@ void Replay::OnCall(const Call& call, Callers callers) {
   step_finder_.OnCall(call, callers);
   const bool in_scope = IsInScope(call.enter, callers, call.end());
   if (in_scope) observer_.OnCall(call, callers);
-  if (in_scope && call.whole) coverage_.probe_time = SaturatingAdd(coverage_.probe_time, call.probe_time);
+  if (in_scope && call.whole)
+    coverage_.probe_time = SaturatingAdd(coverage_.probe_time, call.probe_time);
   if (coverage_.info.budget && call.enter.kind != OpKind::kLabel) {
     Process& process = processes_.at(call.enter.thread.process);
     if (process.steps == nullptr || IsWithinSteps(*process.steps, call.enter.time, call.end()))
@@ -166,7 +167,8 @@ void Replay::On(const ProcessEnd& end) {
   most_spent_share_ = std::max(
       most_spent_share_,
       Slowdown(static_cast<double>(process.spent),
-               static_cast<double>(process.start.time > first_start_ ? std::max(life, 3 * kSecond) : life)));
+               static_cast<double>(process.start.time > first_start_ ? std::max(life, 3 * kSecond)
+                                                                     : life)));
   observer_.OnProcessEnd(end);
   if (process.has_gpu_times) {
     coverage_.launches.launches += process.launches.counts().launches;
@@ -179,7 +181,9 @@ void Replay::On(const ProcessEnd& end) {
   coverage_.end = std::max(coverage_.end, end.time);
   longest_traced_ = std::max(longest_traced_, end.time - process.start.time - split.untraced);
   // The probes may have gone in just as it exited.
-  if (process.first_traced > end.time && scaling.method == Scaling::Method::kExact && coverage_.info.budget != 0U) ++coverage_.missed_processes;
+  if (process.first_traced > end.time && scaling.method == Scaling::Method::kExact &&
+      coverage_.info.budget != 0U)
+    ++coverage_.missed_processes;
   if (const auto summary = summaries_.find(end.process); summary != summaries_.end()) {
     summary->second.time += split;
   }
@@ -230,7 +234,8 @@ void Replay::On(const Sample& whole) {
   const bool has_windows = coverage_.info.budget.has_value();
   if (has_windows) process.extrapolation.OnSample(whole, !facts.ops.empty() && !whole.is_in_pool);
   const auto is_the_label = [&](NameId name) { return definitions_.TextOf(name) == scope_.label; };
-  if (!scope_.label.empty() && std::none_of(facts.labels.begin(), facts.labels.end(), is_the_label) &&
+  if (!scope_.label.empty() &&
+      std::none_of(facts.labels.begin(), facts.labels.end(), is_the_label) &&
       std::none_of(facts.ops.begin(), facts.ops.end(), is_the_label))
     return;
   Sample sample = whole;
@@ -398,6 +403,7 @@ Replay::Thread* Replay::Hit(ThreadId id, Nanos reading) {
     }
     last_thread_ = {id, &found->second};
   }
+  ++coverage_.events;
   Thread& thread = *last_thread_.second;
   thread.probe_time = SaturatingAdd(thread.probe_time, probe_cost + reading);
   thread.process.extrapolation.OnProbeTime(probe_cost + reading);

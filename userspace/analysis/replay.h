@@ -45,10 +45,11 @@ struct Coverage {
   LaunchCounts launches;
   uint64_t dropped_gpu_work = 0;
   double overhead = 0;
-  Nanos probe_time = 0;  // Subtracted from the calls in the scope.
+  Nanos probe_time = 0;       // Subtracted from the calls in the scope.
   bool is_estimated = false;  // A process was traced in windows, or not at all but for samples.
   uint64_t traced_steps = 0;  // The whole ones that windows held.
   uint64_t samples = 0;
+  uint64_t events = 0;  // Entries, exits, allocations, frees and new backward nodes.
   std::set<std::string> warnings;
 
   double TracedShare() const;

@@ -56,18 +56,17 @@ void ReportBuilder::OnThreadName(const ThreadName& name) {
 Report ReportBuilder::Build() const {
   const Scope& scope = replay_.scope();
   const FoundSteps steps = scope.steps ? *scope.steps : replay_.step_finder().Result();
-  Report report{
-      .grouping = grouping_,
-      .label = scope.label,
-      .selects_steps = scope.steps.has_value(),
-      .ops = whole_.Rows(replay_.definitions(), owners_),
-      .partial_ops = partial_.Rows(replay_.definitions(), owners_),
-      .outside_ops = outside_ops_,
-      .steps = steps.summary,
-      .estimated = estimated_,
-      .coverage = replay_.coverage(),
-      .gpu = gpu_.Build(),
-      .time = BuildTimeReport(times_, steps, replay_.definitions())};
+  Report report{.grouping = grouping_,
+                .label = scope.label,
+                .selects_steps = scope.steps.has_value(),
+                .ops = whole_.Rows(replay_.definitions(), owners_),
+                .partial_ops = partial_.Rows(replay_.definitions(), owners_),
+                .outside_ops = outside_ops_,
+                .steps = steps.summary,
+                .estimated = estimated_,
+                .coverage = replay_.coverage(),
+                .gpu = gpu_.Build(),
+                .time = BuildTimeReport(times_, steps, replay_.definitions())};
   report.estimated |= report.coverage.is_estimated;
   report.findings = FindCostlySyncs(report);
   if (scope.label.empty()) {

@@ -76,7 +76,8 @@ absl::StatusOr<Grouping> ParseGrouping(std::string_view text) {
   return grouping;
 }
 
-RowTable::Key RowTable::KeyOf(NameId name, ContextId context, InputsId inputs, ThreadId thread) const {
+RowTable::Key RowTable::KeyOf(NameId name, ContextId context, InputsId inputs,
+                              ThreadId thread) const {
   const ThreadId owner{grouping_.thread || grouping_.process ? thread.process : ProcessId::kNone,
                        grouping_.thread ? thread.tid : 0};
   return {name, context, grouping_.shapes ? inputs : InputsId::kNone, owner};
@@ -84,7 +85,8 @@ RowTable::Key RowTable::KeyOf(NameId name, ContextId context, InputsId inputs, T
 
 void RowTable::Add(const Call& call) {
   const OpEnter& enter = call.enter;
-  CallSums& sums = sums_.OfCall(enter.thread.process, KeyOf(enter.name, enter.context, enter.inputs, enter.thread));
+  CallSums& sums = sums_.OfCall(enter.thread.process,
+                                KeyOf(enter.name, enter.context, enter.inputs, enter.thread));
   sums.AddUsage(call);
   sums.count += call.count();
   sums.exceptions += call.ending == Ending::kThrew ? enter.weight : 0;
@@ -92,7 +94,9 @@ void RowTable::Add(const Call& call) {
 
 void RowTable::AddUsage(const Call& call) {
   const OpEnter& enter = call.enter;
-  sums_.OfEarlierCall(enter.thread.process, enter.time, KeyOf(enter.name, enter.context, enter.inputs, enter.thread))
+  sums_
+      .OfEarlierCall(enter.thread.process, enter.time,
+                     KeyOf(enter.name, enter.context, enter.inputs, enter.thread))
       .AddUsage(call);
 }
 
@@ -100,7 +104,8 @@ void RowTable::AddSample(const Sample& sample, const StackFacts& facts, bool in_
   if (facts.ops.empty()) return;
   const ProcessId process = sample.thread.process;
   if (sample.is_in_pool) {
-    const Key key = KeyOf(facts.ops.back(), sample.context, InputsId::kNone, {process, sample.serves});
+    const Key key =
+        KeyOf(facts.ops.back(), sample.context, InputsId::kNone, {process, sample.serves});
     sums_.Directly(key) += {.name = facts.ops.back(), .pool_time = sample.running};
     return;
   }

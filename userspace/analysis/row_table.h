@@ -40,7 +40,7 @@ struct OpRow {
   uint64_t exceptions = 0;
   Usage total;
   Usage self;
-  Nanos pool_time = 0;      // As in CallSums.
+  Nanos pool_time = 0;  // As in CallSums.
   bool is_sampled = false;
   std::optional<SourceLine> top_line;  // The user line that accounts for most of its time.
 

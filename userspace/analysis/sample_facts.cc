@@ -28,7 +28,8 @@ void NotePythonFrame(const StackFrame& frame, std::string_view path, std::string
   // A forked worker still has the frames of the loop that started it.
   facts.awaits_batch &= !path.ends_with("/utils/data/_utils/worker.py");
   facts.fetches |= path.ends_with("/utils/data/_utils/fetch.py");
-  facts.imports = IsImportFrame(path) || (facts.imports && (frame.in_library || function == "<module>"));
+  facts.imports =
+      IsImportFrame(path) || (facts.imports && (frame.in_library || function == "<module>"));
   if (!IsCompilerFrame(path, function)) return;
   facts.compiles = true;
   if (function.ends_with("compile_inner")) facts.compiler_line = frame.line;
@@ -53,7 +54,8 @@ const StackFacts& StackFactsCache::Of(StackId stack) {
     if (frame.kind == FrameKind::kOp) facts.ops.push_back(frame.function);
     if (frame.kind == FrameKind::kLabel) facts.labels.push_back(frame.function);
     if (frame.kind == FrameKind::kPython)
-      NotePythonFrame(frame, definitions_.TextOf(frame.file), definitions_.TextOf(frame.function), facts);
+      NotePythonFrame(frame, definitions_.TextOf(frame.file), definitions_.TextOf(frame.function),
+                      facts);
   }
   return facts;
 }

@@ -31,7 +31,8 @@ absl::Status NoStepSelected(const StepSummary& all) {
   if (all.count > 0) {
     return Problem(
         absl::StatusCode::kOutOfRange,
-        fmt::format("no step is selected: the capture has steps 0 to {}", all.count - all.uncounted - 1),
+        fmt::format("no step is selected: the capture has steps 0 to {}",
+                    all.count - all.uncounted - 1),
         "Give --steps within those and active under any --schedule, or record for longer.");
   }
   return Problem(
@@ -104,7 +105,9 @@ absl::StatusOr<FoundSteps> SelectSteps(FoundSteps found, const Schedule& schedul
   for (const Step& step : StepsOf(found, found.lead)) statistics.Add(step);
   if (statistics.count() == 0) return NoStepSelected(found.summary);
   const StepList& selected = StepsOf(found, found.lead);
-  found.recent.assign(selected.end() - static_cast<ptrdiff_t>(std::min(selected.size(), kRecentSteps)), selected.end());
+  found.recent.assign(
+      selected.end() - static_cast<ptrdiff_t>(std::min(selected.size(), kRecentSteps)),
+      selected.end());
   found.summary = statistics.Summarize(found.summary.source, found.summary.marker);
   return found;
 }

@@ -22,7 +22,8 @@ void StepFinder::OnEnter(const OpEnter& enter, Callers callers) {
     const bool has_room = process.candidates.size() < kMaxCandidates ||
                           process.candidates.contains({StepSource::kModule, enter.starts_module});
     process.current_module =
-        has_room ? &CandidateOf(process, StepSource::kModule, enter.starts_module, enter.thread.tid) : nullptr;
+        has_room ? &CandidateOf(process, StepSource::kModule, enter.starts_module, enter.thread.tid)
+                 : nullptr;
     if (has_room) process.current_module->series.BeginStep(enter.time, process.work, callers);
   }
   if (IsOutermostLabel(enter, callers, kDataLoaderLabel)) {
@@ -58,11 +59,13 @@ void StepFinder::OnCall(const Call& call, Callers callers) {
   if (!options_.step_on.empty()) {
     if (definitions_.TextOf(call.enter.name) == options_.step_on &&
         std::none_of(callers.begin(), callers.end(), is_namesake)) {
-      end_step(CandidateOf(process, StepSource::kNamed, call.enter.name, call.enter.thread.tid).series);
+      end_step(
+          CandidateOf(process, StepSource::kNamed, call.enter.name, call.enter.thread.tid).series);
     }
   } else if (IsOutermostLabel(call.enter, callers, kOptimizerLabel)) {
     const bool is_first = !process.candidates.contains({StepSource::kOptimizer, NameId::kNone});
-    StepSeries& series = CandidateOf(process, StepSource::kOptimizer, call.enter.name, call.enter.thread.tid).series;
+    StepSeries& series =
+        CandidateOf(process, StepSource::kOptimizer, call.enter.name, call.enter.thread.tid).series;
     if (process.optimizer_follows_another && !is_first) {
       series.ExtendStep(call.end(), process.work);
     } else {
@@ -86,7 +89,8 @@ void StepFinder::OnBeat(const Beat& beat, const std::optional<Step>& step) {
   if (beat.source >= StepSource::kNone) return;
   auto& beats = processes_[beat.thread.process].beats;
   if (!beats || beats->first != beat.source || beats->second.marker != beat.marker)
-    beats.emplace(beat.source, Candidate{StepSeries(options_.keep_steps), beat.marker, beat.thread.tid});
+    beats.emplace(beat.source,
+                  Candidate{StepSeries(options_.keep_steps), beat.marker, beat.thread.tid});
   if (step) beats->second.series.Add(*step);
 }
 
@@ -122,15 +126,17 @@ bool StepFinder::HasMade(uint64_t steps) const {
 FoundSteps StepFinder::Result() const {
   const auto [lead, best] = ChooseLead();
   if (best.candidate == nullptr) return {.summary = {.marker = options_.step_on}};
-  FoundSteps found{.summary = best.candidate->series.statistics().Summarize(
-                       best.source, definitions_.TextOf(best.candidate->marker)),
-                   .lead = lead,
-                   .lead_thread = best.candidate->thread,
-                   .recent = {best.candidate->series.recent().begin(), best.candidate->series.recent().end()}};
+  FoundSteps found{
+      .summary = best.candidate->series.statistics().Summarize(
+          best.source, definitions_.TextOf(best.candidate->marker)),
+      .lead = lead,
+      .lead_thread = best.candidate->thread,
+      .recent = {best.candidate->series.recent().begin(), best.candidate->series.recent().end()}};
   // The count must go with the rows, which are scaled up.
   const Process& leader = processes_.at(lead);
-  found.summary.uncounted = GoesByBeats(leader) ? leader.scaling.uncounted_steps
-                                                : Scaled(found.summary.count, leader.scaling.all_calls - 1);
+  found.summary.uncounted = GoesByBeats(leader)
+                                ? leader.scaling.uncounted_steps
+                                : Scaled(found.summary.count, leader.scaling.all_calls - 1);
   found.summary.count = SaturatingAdd(found.summary.count, found.summary.uncounted);
   for (const auto& [id, process] : processes_) {
     const Choice choice = Choose(process);
@@ -139,10 +145,11 @@ FoundSteps StepFinder::Result() const {
   return found;
 }
 
-StepFinder::Candidate& StepFinder::CandidateOf(Process& process, StepSource source,
-                                               NameId marker, uint32_t thread) const {
+StepFinder::Candidate& StepFinder::CandidateOf(Process& process, StepSource source, NameId marker,
+                                               uint32_t thread) const {
   const CandidateKey key{source, source == StepSource::kModule ? marker : NameId::kNone};
-  return process.candidates.try_emplace(key, Candidate{StepSeries(options_.keep_steps), marker, thread})
+  return process.candidates
+      .try_emplace(key, Candidate{StepSeries(options_.keep_steps), marker, thread})
       .first->second;
 }
 

@@ -29,7 +29,7 @@ struct FoundSteps {
   StepSummary summary;  // Of the lead: the process with the best source, and then the most steps.
   ProcessId lead = ProcessId::kNone;
   uint32_t lead_thread = 0;
-  StepList recent;  // The lead's last steps.
+  StepList recent;                           // The lead's last steps.
   std::map<ProcessId, StepList> by_process;  // Those with the lead's source, if steps were kept.
 };
 

@@ -63,8 +63,9 @@ bool TensorGrowth::TakeCensusesForFloors(std::span<const Moment> moments) {
     floors_.push_back(censuses[census]);
     earlier_censuses_.push_back(censuses[census - 1].time);
   }
-  goes_by_steps_ = !steps_.empty() && steps_.front().begin < floors_.back().time &&
-                   steps_.back().end > floors_.back().time - (floors_.back().time - floors_.front().time) / 2;
+  goes_by_steps_ =
+      !steps_.empty() && steps_.front().begin < floors_.back().time &&
+      steps_.back().end > floors_.back().time - (floors_.back().time - floors_.front().time) / 2;
   return true;
 }
 
@@ -78,7 +79,9 @@ void TensorGrowth::Add(const TensorLife& life) {
   // With no whole steps to go by, one long pass through a model would look like a leak.
   if (!goes_by_steps_ && (place.phase == Phase::kForward || place.phase == Phase::kBackward))
     return;
-  if (!goes_by_steps_ && goes_by_censuses() && life.category == Category::kActivation && !life.birthplace) return;
+  if (!goes_by_steps_ && goes_by_censuses() && life.category == Category::kActivation &&
+      !life.birthplace)
+    return;
   Pile& pile = piles_[{life.origin == Origin::kShared, place.context}];
   pile.bytes.resize(floors_.size());
   for (size_t i = 0; i < floors_.size(); ++i)
@@ -129,7 +132,9 @@ void TensorGrowth::AddFinding(uint32_t pid, Device device, bool is_shared,
   if (!growth || growth->bytes < kLeastGrowth) return;
   // Tensors of a step come back at the same addresses, and so pass for old ones now and then.
   for (size_t i = 1; goes_by_censuses() && i < all.bytes.size(); ++i) {
-    if (all.bytes[i] < all.bytes[i - 1] && static_cast<double>(all.bytes[i - 1] - all.bytes[i]) > growth->bytes / 10) return;
+    if (all.bytes[i] < all.bytes[i - 1] &&
+        static_cast<double>(all.bytes[i - 1] - all.bytes[i]) > growth->bytes / 10)
+      return;
   }
   std::multimap<double, std::string, std::greater<>> lines;
   for (const auto& [line, pile] : by_line) {
@@ -153,8 +158,9 @@ void TensorGrowth::AddFinding(uint32_t pid, Device device, bool is_shared,
                                      FormatRate(growth->per_second())),
               .advice = std::string(is_shared ? kSharedAdvice : advice::kTensors)});
   if (goes_by_steps_) {
-    const double seconds_per_step = static_cast<double>(TimeInSteps(steps_, steps_.front().begin, steps_.back().end)) /
-                                    static_cast<double>(steps_.size() * kSecond);
+    const double seconds_per_step =
+        static_cast<double>(TimeInSteps(steps_, steps_.front().begin, steps_.back().end)) /
+        static_cast<double>(steps_.size() * kSecond);
     finding.summary +=
         fmt::format(", or {} a step",
                     FormatBytes(static_cast<uint64_t>(growth->per_second() * seconds_per_step)));
@@ -166,7 +172,9 @@ void TensorGrowth::AddFinding(uint32_t pid, Device device, bool is_shared,
     if (finding.evidence.size() > kListedLines) break;
     finding.evidence.push_back(fmt::format(
         "{} made at {}, which has {} more storages alive", FormatRate(rate),
-        !line.empty() ? line : goes_by_censuses() ? "lines that ran between windows" : "an unknown line",
+        !line.empty()        ? line
+        : goes_by_censuses() ? "lines that ran between windows"
+                             : "an unknown line",
         FormatCount(static_cast<uint64_t>(std::max<int64_t>(by_line[line].added_storages, 0)))));
   }
   if (idle_at_end_ > 0) {

@@ -234,7 +234,8 @@ bool TensorReplay::OnDeath(Nanos time, ThreadId thread, uint64_t address) {
     return false;
   }
   if (thread.tid == 0 && !process->sees_allocations) {
-    if (process->out_of_sight.size() < kMaxLiveStorages) process->out_of_sight[address] = life.mapped();
+    if (process->out_of_sight.size() < kMaxLiveStorages)
+      process->out_of_sight[address] = life.mapped();
     End(*process, std::move(life.mapped()), time, std::nullopt);
     return true;
   }
@@ -291,8 +292,7 @@ void TensorReplay::EndProcess(ProcessId id, Nanos time) {
   if (process == nullptr) return;
   for (auto& [device, totals] : process->devices) {
     if (totals.held_back) Publish(*process, *std::exchange(totals.held_back, std::nullopt));
-    if (process->sees_allocations)
-      Report(*process, {.time = time, .device = device});
+    if (process->sees_allocations) Report(*process, {.time = time, .device = device});
   }
   EndAll(*process, time);
   processes_.erase(id);

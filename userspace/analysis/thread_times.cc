@@ -68,10 +68,12 @@ void ThreadTimes::OnSample(const Sample& sample, const StackFacts& facts) {
   if (history_.size() > kMaxSpans) history_.pop_front();
 }
 
-void ThreadTimes::FollowCompiler(const Sample& sample, const StackFacts& facts, ThreadTime& thread) {
+void ThreadTimes::FollowCompiler(const Sample& sample, const StackFacts& facts,
+                                 ThreadTime& thread) {
   // These may hide the compiler's outer frames, or its subject.
   if (facts.is_truncated || (facts.compiler_line != 0 && sample.compiles == StackId::kNone)) return;
-  const auto [function, line] = std::exchange(thread.compiling, {sample.compiles, facts.compiler_line});
+  const auto [function, line] =
+      std::exchange(thread.compiling, {sample.compiles, facts.compiler_line});
   if (sample.compiles == StackId::kNone) return;
   Compilations& compilations = thread.compilations[sample.compiles];
   if (function != sample.compiles || facts.compiler_line < line) ++compilations.count;

@@ -31,25 +31,33 @@ constexpr std::string_view kGcAdvice =
     "A full collection visits every live container. Call gc.freeze() once the data is loaded, keep "
     "large data in arrays or tensors, or raise gc.set_threshold and call gc.collect() yourself.";
 constexpr std::string_view kRecompilationAdvice =
-    "Run it with TORCH_LOGS=recompiles to see which guard fails. Pad inputs to a few shapes or mark "
+    "Run it with TORCH_LOGS=recompiles to see which guard fails. Pad inputs to a few shapes or "
+    "mark "
     "them with torch._dynamo.mark_dynamic, and pass values that change as tensors.";
 
 double Share(Nanos part, Nanos whole) {
   return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
 }
 
-std::string Percent(Nanos part, Nanos whole) { return fmt::format("{:.0f}%", 100 * Share(part, whole)); }
+std::string Percent(Nanos part, Nanos whole) {
+  return fmt::format("{:.0f}%", 100 * Share(part, whole));
+}
 
 // Looks at one working thread.
 class Examiner {
  public:
   Examiner(const ThreadTimes& times, const ProcessTime& process, uint32_t tid,
            const Definitions& definitions)
-      : times_(times), process_(process), tid_(tid), thread_(process.threads.at(tid)),
-        definitions_(definitions), total_(thread_.times.total()) {}
+      : times_(times),
+        process_(process),
+        tid_(tid),
+        thread_(process.threads.at(tid)),
+        definitions_(definitions),
+        total_(thread_.times.total()) {}
 
   std::optional<Finding> DataWait() const {
-    std::optional<Finding> finding = Start("data_wait", Activity::kData, 0.2, "waits for the DataLoader");
+    std::optional<Finding> finding =
+        Start("data_wait", Activity::kData, 0.2, "waits for the DataLoader");
     if (!finding) return finding;
     const Nanos waited = thread_.times[Activity::kData];
     const ThreadTimes::Fetching& own = times_.in_loops();
@@ -66,7 +74,9 @@ class Examiner {
     }
     Blame(all, has_workers ? "the workers' time on batches" : "the time on batches", *finding);
     const Nanos blocked = SumOf(fetching.blocked);
-    finding->evidence.push_back(fmt::format("{} of the time on batches is spent blocked, and not running", Percent(blocked, SumOf(all))));
+    finding->evidence.push_back(
+        fmt::format("{} of the time on batches is spent blocked, and not running",
+                    Percent(blocked, SumOf(all))));
     if (has_workers) finding->evidence.push_back("The wait is at " + loop);
     finding->advice = !has_workers               ? kNoWorkersAdvice
                       : blocked > SumOf(all) / 2 ? kSlowStorageAdvice
@@ -75,7 +85,8 @@ class Examiner {
   }
 
   std::optional<Finding> GilContention() const {
-    std::optional<Finding> finding = Start("gil_contention", Activity::kGil, 0.2, "waits for the GIL");
+    std::optional<Finding> finding =
+        Start("gil_contention", Activity::kGil, 0.2, "waits for the GIL");
     if (!finding) return finding;
     finding->advice = kGilAdvice;
     std::optional<uint32_t> holder;
@@ -88,7 +99,8 @@ class Examiner {
                                       Percent(std::min(held_by(*holder), total_), total_));
       Blame(process_.threads.at(*holder).holding_gil, "the holder's time", *finding);
     }
-    finding->evidence.push_back("The wait is mostly at " + TopLine(thread_.StacksOf(Activity::kGil)));
+    finding->evidence.push_back("The wait is mostly at " +
+                                TopLine(thread_.StacksOf(Activity::kGil)));
     return finding;
   }
 
@@ -100,19 +112,23 @@ class Examiner {
     double demand = 0;
     for (const auto& [id, process] : times_.processes()) demand += DemandOf(process);
     const bool is_own_doing = processors > 0 && demand >= kLeastDemand * processors;
-    std::optional<Finding> finding = Start("oversubscription", Activity::kQueued,
-              is_own_doing ? 0.25 : kLeastShareBehindOthers, "is runnable but queued for a processor");
+    std::optional<Finding> finding =
+        Start("oversubscription", Activity::kQueued, is_own_doing ? 0.25 : kLeastShareBehindOthers,
+              "is runnable but queued for a processor");
     if (!finding) return finding;
     uint64_t switches = 0;
     for (const auto& [tid, thread] : process_.threads) switches += thread.switches;
     const std::string allowed = FormatCountOf(process_.allowance.processors, "processor");
-    if (PoolSize() > 1) finding->summary += fmt::format(": {} PyTorch threads share {}", PoolSize(), allowed);
-    finding->evidence.push_back(fmt::format(
-        "On average {:.1f} of the job's threads were runnable, on {}. The process made {} context switches a second",
-        demand, allowed, FormatCount(Scaled(switches, Share(kSecond, total_)))));
+    if (PoolSize() > 1)
+      finding->summary += fmt::format(": {} PyTorch threads share {}", PoolSize(), allowed);
+    finding->evidence.push_back(
+        fmt::format("On average {:.1f} of the job's threads were runnable, on {}. The process made "
+                    "{} context switches a second",
+                    demand, allowed, FormatCount(Scaled(switches, Share(kSecond, total_)))));
     BlamePool(process_.allowance.processors, *finding);
     if (finding->advice.empty()) {
-      finding->advice = is_own_doing
+      finding->advice =
+          is_own_doing
               ? "Run fewer workers, ranks or threads on these processors, or give the job more."
               : "Other programs use these processors. Move them or the job, as with taskset.";
     }
@@ -120,11 +136,13 @@ class Examiner {
   }
 
   std::optional<Finding> Throttling() const {
-    std::optional<Finding> finding = Start("cpu_throttling", Activity::kThrottled, 0.1, "is throttled by its cgroup");
+    std::optional<Finding> finding =
+        Start("cpu_throttling", Activity::kThrottled, 0.1, "is throttled by its cgroup");
     if (!finding) return finding;
     const CpuAllowance& allowance = process_.allowance;
     if (allowance.quota > 0) {
-      finding->summary += fmt::format(", whose quota is {:g} of a processor's time", allowance.quota / 1000.0);
+      finding->summary +=
+          fmt::format(", whose quota is {:g} of a processor's time", allowance.quota / 1000.0);
       finding->evidence.push_back("The quota is that of " + allowance.cgroup);
     }
     BlamePool(std::max(allowance.quota / 1000, 1U), *finding);
@@ -150,12 +168,15 @@ class Examiner {
       if (worst == nullptr || entry.second.time > worst->second.time) worst = &entry;
     }
     if (worst == nullptr || repeated < thread_.times[Activity::kCompiling] / 4) return std::nullopt;
-    std::optional<Finding> finding = Start("recompilation", Activity::kCompiling, 0.1, "is in torch.compile");
+    std::optional<Finding> finding =
+        Start("recompilation", Activity::kCompiling, 0.1, "is in torch.compile");
     if (!finding) return finding;
     const std::vector<SourceLine> function = DescribeStack(definitions_, worst->first);
     if (function.empty()) return std::nullopt;
-    finding->summary += fmt::format(", which compiled {} at least {} times", function[0].function, worst->second.count);
-    finding->evidence.push_back(fmt::format("{} is at {}", function[0].function, function[0].Location()));
+    finding->summary += fmt::format(", which compiled {} at least {} times", function[0].function,
+                                    worst->second.count);
+    finding->evidence.push_back(
+        fmt::format("{} is at {}", function[0].function, function[0].Location()));
     Blame(worst->second.callers, "its compiling", *finding);
     finding->advice = kRecompilationAdvice;
     return finding;
@@ -166,10 +187,11 @@ class Examiner {
                                std::string_view doing) const {
     const Nanos lost = thread_.times[activity];
     if (lost < kLeastLostTime || Share(lost, total_) < least_share) return std::nullopt;
-    return Finding{.kind = std::string(kind),
-                   .pid = process_.pid,
-                   .summary = fmt::format("{} {} {} of the time", NameOf(tid_), doing, Percent(lost, total_)),
-                   .share = Share(lost, total_)};
+    return Finding{
+        .kind = std::string(kind),
+        .pid = process_.pid,
+        .summary = fmt::format("{} {} {} of the time", NameOf(tid_), doing, Percent(lost, total_)),
+        .share = Share(lost, total_)};
   }
 
   std::string NameOf(uint32_t tid) const {
@@ -187,8 +209,9 @@ class Examiner {
     for (const LineTime& line : std::span(lines).first(std::min(lines.size(), kListedLines))) {
       if (line.location.empty() || line.time < lines[0].time / 10) continue;
       if (finding.location.empty()) finding.location = line.location;
-      finding.evidence.push_back(fmt::format("{} of {} is in {}, at {}", Percent(line.time, SumOf(stacks)),
-                                             whole, line.function, line.location));
+      finding.evidence.push_back(fmt::format("{} of {} is in {}, at {}",
+                                             Percent(line.time, SumOf(stacks)), whole,
+                                             line.function, line.location));
     }
   }
 
@@ -203,7 +226,8 @@ class Examiner {
     double demand = 0;
     for (const auto& [tid, thread] : process.threads) {
       const ActivityTimes& times = thread.times;
-      const Nanos asleep = times[Activity::kBlocked] + times[Activity::kGil] + times[Activity::kData];
+      const Nanos asleep =
+          times[Activity::kBlocked] + times[Activity::kGil] + times[Activity::kData];
       demand += Share(times.total() - asleep - times[Activity::kThrottled], total_);
     }
     return demand;
@@ -213,7 +237,8 @@ class Examiner {
   void BlamePool(uint32_t processors, Finding& finding) const {
     if (PoolSize() > processors) {
       finding.location = process_.allowance.pool_location;
-      finding.advice = fmt::format("Call torch.set_num_threads({0}), or set OMP_NUM_THREADS={0}.", processors);
+      finding.advice =
+          fmt::format("Call torch.set_num_threads({0}), or set OMP_NUM_THREADS={0}.", processors);
     }
     TimeByStack running = thread_.StacksOf(Activity::kOps);
     Merge(thread_.StacksOf(Activity::kPython), running);
@@ -240,13 +265,16 @@ std::vector<Finding> FindLostTime(const ThreadTimes& times, const Definitions& d
     for (const auto& [tid, thread] : process.threads) {
       if (tid == 0 || !process.IsWorking(tid)) continue;
       const Examiner examiner(times, process, tid, definitions);
-      for (const auto check : {&Examiner::DataWait, &Examiner::GilContention, &Examiner::Oversubscription,
-                               &Examiner::Throttling, &Examiner::GcPause, &Examiner::Recompilation}) {
+      for (const auto check :
+           {&Examiner::DataWait, &Examiner::GilContention, &Examiner::Oversubscription,
+            &Examiner::Throttling, &Examiner::GcPause, &Examiner::Recompilation}) {
         std::optional<Finding> finding = (examiner.*check)();
         if (!finding) continue;
         // A thread that runs no op may well be the one that others wait for.
-        const double lost = finding->share * static_cast<double>(thread.times.total()) * (thread.runs_ops ? 2 : 1);
-        if (Worst& worst = by_kind[finding->kind]; lost > worst.lost) worst = {*std::move(finding), lost};
+        const double lost =
+            finding->share * static_cast<double>(thread.times.total()) * (thread.runs_ops ? 2 : 1);
+        if (Worst& worst = by_kind[finding->kind]; lost > worst.lost)
+          worst = {*std::move(finding), lost};
       }
     }
   }

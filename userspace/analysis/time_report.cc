@@ -11,11 +11,13 @@ using Spans = std::vector<const ThreadTimes::Span*>;
 std::optional<ActivityTimes> TimesBetween(const Spans& spans, Nanos begin, Nanos end) {
   constexpr Nanos kFewSamples = 12 * kMillisecond;
   ActivityTimes sum;
-  auto span = std::partition_point(spans.begin(), spans.end(), [&](auto* s) { return s->end <= begin; });
+  auto span =
+      std::partition_point(spans.begin(), spans.end(), [&](auto* s) { return s->end <= begin; });
   for (; span != spans.end() && (*span)->end - (*span)->times.total() < end; ++span) {
     const Nanos length = (*span)->times.total();
     const Nanos overlap = std::min(end, (*span)->end) - std::max(begin, (*span)->end - length);
-    if (overlap > 0) sum.Add((*span)->times, static_cast<double>(overlap) / static_cast<double>(length));
+    if (overlap > 0)
+      sum.Add((*span)->times, static_cast<double>(overlap) / static_cast<double>(length));
   }
   if (sum.total() < std::max(kFewSamples, (end - begin) / 2)) return std::nullopt;
   return sum;
@@ -39,14 +41,20 @@ void AddSteps(const ThreadTimes& times, const FoundSteps& steps, TimeReport& rep
     if (!sum) return std::nullopt;
     return StepRow{step, FittedTo(*sum, step.duration())};
   };
+  const bool has_timed =
+      std::any_of(steps.recent.begin(), steps.recent.end(), [](auto& step) { return step.timed; });
   Nanos length = 0;
+  Nanos count = 0;
   for (const Step& step : steps.recent) {
-    length = SaturatingAdd(length, step.duration());
+    if (step.timed || !has_timed) {
+      length = SaturatingAdd(length, step.duration());
+      ++count;
+    }
     if (const std::optional<StepRow> row = row_of(step)) report.steps.push_back(*row);
   }
   report.slowest_step = row_of(steps.summary.slowest);
   if (const auto sum = TimesBetween(spans, steps.recent.front().begin, steps.recent.back().end))
-    report.mean_step = FittedTo(*sum, length / static_cast<Nanos>(steps.recent.size()));
+    report.mean_step = FittedTo(*sum, length / count);
 }
 
 }  // namespace
@@ -59,7 +67,8 @@ TimeReport BuildTimeReport(const ThreadTimes& times, const FoundSteps& steps,
     for (const auto& [tid, thread] : process.threads) {
       if (thread.times.total() == 0) continue;
       report.threads.push_back({process.pid, tid, tid != 0 ? thread.name : "(other threads)",
-                                thread.is_in_pool, process.IsWorking(tid), thread.switches, thread.times});
+                                thread.is_in_pool, process.IsWorking(tid), thread.switches,
+                                thread.times});
       if (!process.IsWorking(tid)) continue;
       report.working_time = SaturatingAdd(report.working_time, thread.times.total());
       for (const Activity activity : {Activity::kPython, Activity::kBlocked})
@@ -67,7 +76,8 @@ TimeReport BuildTimeReport(const ThreadTimes& times, const FoundSteps& steps,
     }
   }
   const auto rank = [](const ThreadRow& row) {
-    return std::pair(row.is_working, row.is_working ? 0 : row.times.total() - row.times[Activity::kBlocked]);
+    return std::pair(row.is_working,
+                     row.is_working ? 0 : row.times.total() - row.times[Activity::kBlocked]);
   };
   std::stable_sort(report.threads.begin(), report.threads.end(),
                    [&](const ThreadRow& a, const ThreadRow& b) { return rank(a) > rank(b); });

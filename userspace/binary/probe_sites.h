@@ -23,8 +23,8 @@ struct ProbeSite {
 absl::StatusOr<ProbeSite> FindEntrySite(Disassembler& disassembler, CodeReader code,
                                         uint64_t function);
 
-// The byte that tells whether a function's local static has been set up, and so whether the function
-// has ever run. It is the static flag that the function reads before its first branch.
+// The byte that tells whether a function's local static has been set up, and so whether the
+// function has ever run. It is the static flag that the function reads before its first branch.
 std::optional<uint64_t> FindGuard(Disassembler& disassembler, std::string_view code,
                                   uint64_t address);
 

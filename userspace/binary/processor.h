@@ -43,10 +43,10 @@ struct Instruction {
 
 struct MemoryUse {
   enum Kind : uint8_t {
-    kLoadsField,    // A word at the offset `value` from a pointer.
-    kTestsField,    // Such a word is compared with a constant.
-    kReadsFlag,     // A byte at the offset `value` from a pointer.
-    kTakesAddress,  // That of the static data at `value`.
+    kLoadsField,       // A word at the offset `value` from a pointer.
+    kTestsField,       // Such a word is compared with a constant.
+    kReadsFlag,        // A byte at the offset `value` from a pointer.
+    kTakesAddress,     // That of the static data at `value`.
     kReadsStaticFlag,  // The byte at the address `value`.
   };
   Kind kind;

@@ -142,6 +142,7 @@ void VisitFields(Fields& fields, R& record) {
   fields.Number(4, record.source);
   fields.Reference(5, record.marker);
   fields.Number(6, record.follows_silence);
+  fields.Span(7, record.queued);
 }
 
 template <typename Fields, MaybeConst<Spending> R>

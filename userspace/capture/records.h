@@ -53,7 +53,7 @@ struct CaptureInfo {
   std::string tracer_version;
   Nanos probe_cost = 0;  // What one probe hit cost on that machine.
   Schedule schedule;
-  std::string step_on;  // The label or op that ends a step, if the user named one.
+  std::string step_on;             // The label or op that ends a step, if the user named one.
   std::optional<uint32_t> budget;  // In millionths. Nothing if the recording was to be exact.
 
   bool operator==(const CaptureInfo&) const = default;
@@ -360,8 +360,9 @@ struct Sample {
   bool waits_for_gil = false;
   bool collects_garbage = false;
   bool is_in_pool = false;  // The thread is one of OpenMP's.
-  uint32_t serves = 0;      // The thread whose op it works on. The stack then starts with that one's.
-  StackId compiles = StackId::kNone;  // The function that torch.compile works on, at its first line.
+  uint32_t serves = 0;  // The thread whose op it works on. The stack then starts with that one's.
+  StackId compiles =
+      StackId::kNone;  // The function that torch.compile works on, at its first line.
 
   Nanos duration() const { return running + queued + throttled + blocked; }
   bool operator==(const Sample&) const = default;
@@ -384,6 +385,7 @@ struct Beat {
   StepSource source = StepSource::kNamed;
   NameId marker = NameId::kNone;  // The label, op or module that the steps go by.
   bool follows_silence = false;   // Beats before it may have gone unheard.
+  Nanos queued = 0;               // Or throttled, since the thread's last beat.
 
   bool operator==(const Beat&) const = default;
 };
@@ -492,11 +494,12 @@ struct FileGap {
   bool operator==(const FileGap&) const = default;
 };
 
-using Record = std::variant<CaptureInfo, Name, StackFrame, Context, Inputs, ProcessStart,
-                            ProcessEnd, ThreadName, ThreadEnd, SourceChange, OpEnter, OpExit,
-                            OrphanExit, TensorAlloc, TensorFree, Storage, StorageGone, Census,
-                            NodeMade, HostMemory, HeapUsage, OutOfMemory, PoolExhausted, Pinned,
-                            GpuWork, GpuWorkDropped, Sample, Beat, Spending, CpuAllowance, Loss, Notice, CaptureEnd, FileGap>;
+using Record =
+    std::variant<CaptureInfo, Name, StackFrame, Context, Inputs, ProcessStart, ProcessEnd,
+                 ThreadName, ThreadEnd, SourceChange, OpEnter, OpExit, OrphanExit, TensorAlloc,
+                 TensorFree, Storage, StorageGone, Census, NodeMade, HostMemory, HeapUsage,
+                 OutOfMemory, PoolExhausted, Pinned, GpuWork, GpuWorkDropped, Sample, Beat,
+                 Spending, CpuAllowance, Loss, Notice, CaptureEnd, FileGap>;
 
 // A thread's records come in the order in which it caused them. Between threads, times may step
 // back a little.

@@ -152,7 +152,9 @@ class Parser {
     const absl::StatusOr<Metric> metric = ParseMetric(export_.metric);
     if (export_.format == "csv" && metric.ok() && (IsOfMemory(*metric) || IsSampled(*metric))) {
       return UsageError(fmt::format("the report's rows have no figure for {}", export_.metric),
-                        IsSampled(*metric) ? "Use --format folded, or `torchtrace report FILE --json`." : "Use --format folded, or `torchtrace memory FILE --json`.");
+                        IsSampled(*metric)
+                            ? "Use --format folded, or `torchtrace report FILE --json`."
+                            : "Use --format folded, or `torchtrace memory FILE --json`.");
     }
     if (export_.output.empty()) return UsageError("-o names nothing", "Give it a path.");
     if (export_.output == kStandardOutput && export_.format == "tensorboard") {

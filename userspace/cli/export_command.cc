@@ -80,8 +80,10 @@ class Exporter {
     TT_RETURN_IF_ERROR(source_(builder));
     const Report report = builder.Build();
     if (report.ops.empty()) return report.partial_ops.empty() ? NoCalls() : OnlyPartialCalls();
-    static const std::map<Metric, Measure> orders = {{Metric::kCpu, Measure::kSelfTime},
-        {Metric::kGpu, Measure::kSelfGpuTime}, {Metric::kAllocated, Measure::kSelfAllocated},
+    static const std::map<Metric, Measure> orders = {
+        {Metric::kCpu, Measure::kSelfTime},
+        {Metric::kGpu, Measure::kSelfGpuTime},
+        {Metric::kAllocated, Measure::kSelfAllocated},
         {Metric::kGpuAllocated, Measure::kSelfGpuAllocated}};
     WriteReportCsv(report, {.sort_by = orders.at(metric_)}, out);
     Usage in_partial_calls;
@@ -163,7 +165,8 @@ class Exporter {
     TT_RETURN_IF_ERROR(source_(builder));
     CallTree tree = builder.Build(metric_);
     if (IsSampled(metric_) && tree.nodes.size() == 1)
-      return NothingToExport(fmt::format("no sample fell {}", Where()), "Record for longer, while the job works.");
+      return NothingToExport(fmt::format("no sample fell {}", Where()),
+                             "Record for longer, while the job works.");
     if (metric_ == Metric::kGpu && tree.nodes.size() == 1)
       return NothingToExport(fmt::format("nothing ran on a GPU {}", Where()),
                              "Record while the job works.");

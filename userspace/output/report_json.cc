@@ -123,6 +123,7 @@ std::string FormatReportJson(const Report& report, const ReportView& view) {
       json.Null();
     }
     json.Member("probe_ns", coverage.probe_time);
+    json.Member("events", coverage.events);
     json.Member("samples", coverage.samples);
     json.Member("lost_events", coverage.lost_events);
     json.Member("duration_ns", coverage.duration);

@@ -39,13 +39,13 @@ std::string PartialCalls(const std::vector<OpRow>& partial) {
 
 std::string OutsideOps(const Report& report) {
   const Coverage& coverage = report.coverage;
-  return fmt::format("Outside any op: {} ({} of the {}time{}), {} allocated, {} freed",
-                     FormatDuration(report.outside_ops.time),
-                     FormatShare(report.outside_ops.time, coverage.is_estimated ? coverage.time.whole() : coverage.time.traced),
- coverage.is_estimated ? "" : "traced ",
-                     coverage.process_count > 1 ? " of all processes" : "",
-                     FormatBytes(report.outside_ops.allocated_bytes),
-                     FormatBytes(report.outside_ops.freed_bytes));
+  return fmt::format(
+      "Outside any op: {} ({} of the {}time{}), {} allocated, {} freed",
+      FormatDuration(report.outside_ops.time),
+      FormatShare(report.outside_ops.time,
+                  coverage.is_estimated ? coverage.time.whole() : coverage.time.traced),
+      coverage.is_estimated ? "" : "traced ", coverage.process_count > 1 ? " of all processes" : "",
+      FormatBytes(report.outside_ops.allocated_bytes), FormatBytes(report.outside_ops.freed_bytes));
 }
 
 std::string Steps(const Report& report) {
@@ -54,11 +54,14 @@ std::string Steps(const Report& report) {
     return steps.marker.empty()
                ? ""
                : fmt::format("Steps: no call of {} ended", ToPrintable(steps.marker));
-  return fmt::format("Steps{}: {}{}, by {}. Median {}, p95 {}, slowest {} (step {})",
-                     report.selects_steps ? " selected" : "", steps.uncounted > 0 ? "about " : "", FormatCount(steps.count),
-                     ToPrintable(steps.marker), FormatDuration(steps.median),
-                     FormatDuration(steps.p95), FormatDuration(steps.slowest.duration()),
-                     steps.slowest.number);
+  return fmt::format("Steps{}: {}{}, by {}. {} {}, p95 {}, slowest {} (step {})",
+                     report.selects_steps ? " selected" : "", steps.uncounted > 0 ? "about " : "",
+                     FormatCount(steps.count), ToPrintable(steps.marker),
+                     steps.uncounted > 0 ? fmt::format("Of the {} seen: median",
+                                                       FormatCount(steps.count - steps.uncounted))
+                                         : "Median",
+                     FormatDuration(steps.median), FormatDuration(steps.p95),
+                     FormatDuration(steps.slowest.duration()), steps.slowest.number);
 }
 
 bool LacksFiguresFor(Measure measure, const GpuUsage& gpu) {
@@ -67,15 +70,20 @@ bool LacksFiguresFor(Measure measure, const GpuUsage& gpu) {
 }
 
 std::string Overhead(const Coverage& coverage) {
-  if (!coverage.info.budget) return fmt::format("at least {:.0f}%", std::floor(100 * coverage.overhead));
-  return fmt::format("about {:.1f}%, of a budget of {:g}%", 100 * coverage.overhead, *coverage.info.budget / 1e4);
+  if (!coverage.info.budget)
+    return fmt::format("at least {:.0f}%", std::floor(100 * coverage.overhead));
+  return fmt::format("about {:.1f}%, of a budget of {:g}%", 100 * coverage.overhead,
+                     *coverage.info.budget / 1e4);
 }
 
 std::string HowEstimated(const Coverage& coverage) {
   if (coverage.time.traced == 0)
-    return fmt::format("Times are estimates from {}. Calls and bytes were not counted.", FormatCountOf(coverage.samples, "sample"));
-  return fmt::format("Counts, times and bytes are estimates, scaled up from {}. --exact traces everything.",
-                     coverage.traced_steps > 0 ? FormatCountOf(coverage.traced_steps, "whole step") : "parts of steps and from samples");
+    return fmt::format("Times are estimates from {}. Calls and bytes were not counted.",
+                       FormatCountOf(coverage.samples, "sample"));
+  return fmt::format(
+      "Counts, times and bytes are estimates, scaled up from {}. --exact traces everything.",
+      coverage.traced_steps > 0 ? FormatCountOf(coverage.traced_steps, "whole step")
+                                : "parts of steps and from samples");
 }
 
 Lines Totals(const Report& report) {
@@ -97,9 +105,9 @@ Lines Totals(const Report& report) {
   }
   // Rounded down, so that only a whole recording reads 100%.
   const double shown_coverage = std::floor(coverage.TracedShare() * 1e4) / 1e4;
-  lines.push_back(fmt::format(
-      "Lost events: {}. Coverage: {}. Overhead: {}",
-      FormatCount(coverage.lost_events), FormatPercent(shown_coverage, 1), Overhead(coverage)));
+  lines.push_back(fmt::format("Lost events: {}. Coverage: {}. Overhead: {}",
+                              FormatCount(coverage.lost_events), FormatPercent(shown_coverage, 1),
+                              Overhead(coverage)));
   if (report.estimated) lines.push_back(HowEstimated(coverage));
   if (coverage.lost_events > 0) {
     lines.emplace_back(

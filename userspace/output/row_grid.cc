@@ -30,7 +30,8 @@ class Columns {
   }
   // For what samples cannot tell.
   void Counted(const char* heading, std::optional<Measure> measure, int priority, Cell cell) {
-    Figures(heading, measure, priority, [&](const OpRow& row) { return row.is_sampled ? "" : cell(row); });
+    Figures(heading, measure, priority,
+            [&](const OpRow& row) { return row.is_sampled ? "" : cell(row); });
     DropLastIfEmpty();
   }
   void Text(const char* heading, int priority, Cell cell) {
@@ -113,7 +114,8 @@ void AddMeasures(Columns& columns, Measure sorted_by, const Usage& sum) {
                   [](auto& row) { return FormatDuration(row.total.time); });
   columns.Counted("CPU time avg", Measure::kAverageTime, 30,
                   [](auto& row) { return FormatDuration(row.AverageTime()); });
-  columns.Figures("Pool CPU", {}, 35, [](auto& row) { return row.pool_time > 0 ? FormatDuration(row.pool_time) : ""; });
+  columns.Figures("Pool CPU", {}, 35,
+                  [](auto& row) { return row.pool_time > 0 ? FormatDuration(row.pool_time) : ""; });
   columns.DropLastIfEmpty();
   if (sum.gpu.time > 0) AddGpuTimes(columns, sum.gpu.time);
   columns.Counted("CPU Mem", Measure::kAllocated, uses_gpu ? 8 : 70,

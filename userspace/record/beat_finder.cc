@@ -7,7 +7,7 @@ namespace torchtrace {
 namespace {
 
 constexpr size_t kMaxModules = 8;
-constexpr uint32_t kEnoughSteps = 3;
+constexpr uint32_t kEnoughSteps = 2;
 
 }  // namespace
 
@@ -55,7 +55,8 @@ void BeatFinder::OnModuleStart(NameId name) {
     for (const auto& [call, count] : counts_) {
       if (count > module.at_start[call]) step[call] = count - module.at_start[call];
     }
-    if (module.steady) absl::erase_if(*module.steady, [&](const auto& op) { return step[op.first] != op.second; });
+    if (module.steady)
+      absl::erase_if(*module.steady, [&](const auto& op) { return step[op.first] != op.second; });
     if (!module.steady) module.steady = std::move(step);
     ++module.steps;
   }
@@ -93,16 +94,20 @@ void StepCosts::Average::Add(Nanos step_time, Nanos step_metered) {
   metered += (static_cast<double>(step_metered) - metered) / steps;
 }
 
-void StepCosts::OnBeat(Nanos time, Nanos metered, bool in_window) {
+void StepCosts::OnBeat(Nanos time, Nanos queued, Nanos metered, bool in_window) {
   if (const auto last = std::exchange(last_, std::pair(time, metered))) {
-    (in_window ? traced_ : untraced_).Add(time - last->first, metered - last->second);
-    untraced_in_a_row_ += in_window ? 0 : 1;
+    (in_window ? traced_ : untraced_)
+        .Add(std::max<Nanos>(time - last->first - queued, 0), metered - last->second);
+    if (in_window) return;
+    ++untraced_in_a_row_;
+    untraced_time_ += time - last->first;
+    untraced_metered_ += metered - last->second;
   }
 }
 
 StepCost StepCosts::Estimate() const {
   constexpr double kFewestSteps = 4;
-  constexpr double kLeastFactor = 1.5;
+  constexpr double kLeastFactor = 1.3;
   constexpr double kMostFactor = 5;
   // A smaller difference is lost in the steps' own spread.
   constexpr double kLeastShare = 0.1;
@@ -116,7 +121,8 @@ StepCost StepCosts::Estimate() const {
 }
 
 double StepCosts::ShareOfBeat() const {
-  return untraced_.time > 0 ? Estimate().factor * untraced_.metered / untraced_.time : 0;
+  return Estimate().factor * static_cast<double>(untraced_metered_) /
+         static_cast<double>(std::max<Nanos>(untraced_time_, 1));
 }
 
 }  // namespace torchtrace

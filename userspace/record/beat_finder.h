@@ -64,9 +64,12 @@ class BeatFinder {
 class StepCosts {
  public:
   // `metered` is the running total of the probes' Meter.
-  void OnBeat(Nanos time, Nanos metered, bool in_window);
+  void OnBeat(Nanos time, Nanos queued, Nanos metered, bool in_window);
   // The next beat does not end a step that lay wholly in or out of a window.
-  void OnEdge() { last_.reset(); untraced_in_a_row_ = 0; }
+  void OnEdge() {
+    last_.reset();
+    untraced_in_a_row_ = 0;
+  }
 
   StepCost Estimate() const;
   // The share of the time that the beat's own probe takes.
@@ -87,6 +90,8 @@ class StepCosts {
   Average traced_;
   Average untraced_;
   uint64_t untraced_in_a_row_ = 0;
+  Nanos untraced_time_ = 0;  // These two are of all steps so far.
+  Nanos untraced_metered_ = 0;
 };
 
 }  // namespace torchtrace

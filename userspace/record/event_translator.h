@@ -12,7 +12,8 @@ namespace torchtrace {
 
 class EventTranslator {
  public:
-  EventTranslator(RecordSink& sink, Interner& names, const CallTable& calls, Notices& notices, Pacing pacing = {})
+  EventTranslator(RecordSink& sink, Interner& names, const CallTable& calls, Notices& notices,
+                  Pacing pacing = {})
       : context_{sink, names, calls, notices, std::move(pacing)} {}
 
   // Call it before the process has any probe, and again when it has gained code.

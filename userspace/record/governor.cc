@@ -36,7 +36,8 @@ void Governor::Add(Account& account, Nanos now, Nanos cost) {
   if (account.window) account.window->cost += cost;
 }
 
-// Its window is young, and costs more than could be kept up. An older one has shown that it is light.
+// Its window is young, and costs more than could be kept up. An older one has shown that it is
+// light.
 bool Governor::IsHeavy(const Account& account, Nanos now) const {
   if (!account.window) return false;
   const Nanos age = now - account.window->opened;
@@ -47,7 +48,8 @@ bool Governor::IsHeavy(const Account& account, Nanos now) const {
 Nanos Governor::RoomOf(Account& account, Nanos now) {
   const Nanos own = allowance_ - account.costs.Sum(now);
   if (!account.window || !IsHeavy(account, now)) return own;
-  return std::min({own, allowance_ - shared_.Sum(now), account.window->limit - account.window->cost});
+  return std::min(
+      {own, allowance_ - shared_.Sum(now), account.window->limit - account.window->cost});
 }
 
 Governor::Verdict Governor::Charge(ProcessId process, Nanos now, Reading reading) {
@@ -71,7 +73,7 @@ Governor::Verdict Governor::Charge(ProcessId process, Nanos now, Reading reading
 
 // Small windows see more of the job's phases, but each should hold a few whole steps.
 Nanos Governor::WantedBy(const Account& account, Nanos cost) const {
-  if (!account.closed_at) return allowance_ / 2;
+  if (!account.closed_at) return allowance_ * 2 / 5;
   if (account.step.metered == 0)
     return account.reading.beats > 0 && !account.has_had_beats ? allowance_ / 3 : allowance_;
   return std::clamp(3 * cost + Times(account.step.metered, 4 * account.step.factor), allowance_ / 3,
@@ -85,9 +87,10 @@ bool Governor::MayOpen(ProcessId process, Nanos now, Nanos cost) {
   const Nanos room = allowance_ - std::max(account.costs.Sum(now), shared_.Sum(now));
   if (!account.closed_at) return room > 2 * cost || cost == 0;
   for (const auto& [id, other] : accounts_) {
-    const bool is_ahead = !other.window && other.asked_at > now - kPatience &&
-                          other.closed_at && other.closed_at < account.closed_at;
-    const bool has_just_opened = other.window && other.closed_at && now - other.window->opened < kPatience;
+    const bool is_ahead = !other.window && other.asked_at > now - kPatience && other.closed_at &&
+                          other.closed_at < account.closed_at;
+    const bool has_just_opened =
+        other.window && other.closed_at && now - other.window->opened < kPatience;
     if (is_ahead || has_just_opened || IsHeavy(other, now)) return false;
   }
   // Sampling always takes a part, so the most that there can be may be less than is wanted.
@@ -98,7 +101,8 @@ bool Governor::MayOpen(ProcessId process, Nanos now, Nanos cost) {
 
 void Governor::OnOpened(ProcessId process, Nanos now, Nanos cost) {
   Account& account = accounts_[process];
-  account.window = {.opened = now, .limit = WantedBy(account, cost), .first_beat = account.reading.beats};
+  account.window = {
+      .opened = now, .limit = WantedBy(account, cost), .first_beat = account.reading.beats};
   account.has_had_beats = account.reading.beats > 0;
   Add(account, now, cost);
 }
@@ -125,8 +129,7 @@ Nanos Governor::TimeToNextReading(Nanos now) {
   Nanos time = 50 * kMillisecond;
   for (auto& [id, account] : accounts_) {
     // It cannot cost more than the time that passes.
-    if (account.window)
-      time = std::min({time, RoomOf(account, now) / 4, allowance_ / 10});
+    if (account.window) time = std::min({time, RoomOf(account, now) / 4, allowance_ / 10});
   }
   return std::max(time, kMillisecond);
 }

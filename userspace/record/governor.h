@@ -15,7 +15,7 @@ inline constexpr Nanos kBudgetSpan = 3 * kSecond;
 struct StepCost {
   Nanos metered = 0;  // 0 if no whole step has been traced.
   // The true cost over the metered, which leaves out what traps do to the job's caches.
-  double factor = 2.5;
+  double factor = 2;
 };
 
 // Costs that count for kBudgetSpan.
@@ -47,8 +47,8 @@ class Governor {
 
   // Charges what has been spent since the last reading. The verdict is on an open window.
   Verdict Charge(ProcessId process, Nanos now, Reading reading);
-  // `cost` is that of putting the probes in and taking them out. A process that is refused waits its
-  // turn, and must keep asking.
+  // `cost` is that of putting the probes in and taking them out. A process that is refused waits
+  // its turn, and must keep asking.
   bool MayOpen(ProcessId process, Nanos now, Nanos cost);
   void OnOpened(ProcessId process, Nanos now, Nanos cost);
   void OnClosed(ProcessId process, Nanos now);

@@ -211,7 +211,8 @@ void Inspector::Conclude(Nanos end) {
   finish();
   for (const auto& [process, watched] : watched_) {
     const bool is_blind = translator_.Of(process).storages().is_blind();
-    for (const Kind kind : is_blind ? std::array{kCensus, kBreakdown} : std::array{kBreakdown, kCensus}) {
+    for (const Kind kind :
+         is_blind ? std::array{kCensus, kBreakdown} : std::array{kBreakdown, kCensus}) {
       if (watched.open || !DueTime(process, kind, end) ||
           KernelNow() + watched.plans.at(kind).cost > deadline ||
           (kind == kCensus && !translator_.Of(process).storages().has_changed()))

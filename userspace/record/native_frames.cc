@@ -34,7 +34,8 @@ std::optional<std::string> Between(std::string_view text, std::string_view start
 
 // As its row is named.
 std::optional<std::string> NodeOf(std::string_view function) {
-  if (auto generated = Between(function, "torch::autograd::generated::", "::apply")) return generated;
+  if (auto generated = Between(function, "torch::autograd::generated::", "::apply"))
+    return generated;
   const std::optional<std::string> name = Between(function, kAutograd, "::apply");
   if (!name) return std::nullopt;
   return *name == "PyNode" ? std::string(kUnnamedNode) : std::string(kAutograd) + *name;

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "bpf/events.h"
+#include "target/cpu_use.h"
 #include "target/op_names.h"
 #include "target/op_signature.h"
 
@@ -90,8 +91,9 @@ absl::StatusOr<std::vector<OpSites>> FindOpSites(const ElfFile& file,
     functions.push_back(call);
   }
 
+  // Any more threads would take their time from the job.
   std::vector<std::unique_ptr<Disassembler>> disassemblers(
-      std::clamp(std::thread::hardware_concurrency(), 1U, kMaxThreads));
+      std::clamp(IdleProcessors() + 1, 1U, kMaxThreads));
   for (auto& disassembler : disassemblers) {
     TT_ASSIGN_OR_RETURN(disassembler, Disassembler::Create());
   }
@@ -102,7 +104,8 @@ absl::StatusOr<std::vector<OpSites>> FindOpSites(const ElfFile& file,
     threads.emplace_back([&] {
       for (size_t i = next++; i < ops.size(); i = next++) {
         ops[i].sites = FindFunctionSites(*disassembler, file, functions[i]);
-        ops[i].guard = FindGuard(*disassembler, file.BytesAt(functions[i].address), functions[i].address);
+        ops[i].guard =
+            FindGuard(*disassembler, file.BytesAt(functions[i].address), functions[i].address);
       }
     });
   }

@@ -1,5 +1,5 @@
-// Holds the probes of the open windows, and takes them out when the budget is spent. That is done on
-// a thread of its own, since the job goes on paying while the recorder is busy.
+// Holds the probes of the open windows, and takes them out when the budget is spent. That is done
+// on a thread of its own, since the job goes on paying while the recorder is busy.
 #pragma once
 
 #include <condition_variable>

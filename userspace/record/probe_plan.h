@@ -51,7 +51,10 @@ struct ProbePlan {
     const auto found = sites.find(probe);
     return found != sites.end() ? found->second.size() : 0;
   }
-  bool has_sites() const { return !loader.empty() || !lasting.empty() || !sites.empty() || has_ops() || !heap.empty() || !gpu.empty(); }
+  bool has_sites() const {
+    return !loader.empty() || !lasting.empty() || !sites.empty() || has_ops() || !heap.empty() ||
+           !gpu.empty();
+  }
   bool has_ops() const { return !ops.empty(); }
   bool has_allocator() const { return Count(Probe::kReporterDelete) + Count(Probe::kFreeCpu) > 0; }
 };

@@ -58,7 +58,8 @@ bool ProcessTranslator::OnStack(const EventHeader& header, std::string_view even
       Thread& thread = ThreadOf(header.tid);
       stacks_.OnStack(event, thread.python);
       const ResolvedFrame top = thread.python.empty() ? ResolvedFrame{} : thread.python.back();
-      thread.context = context_.names.Intern(Context{.stack = top.stack, .module = top.module.path});
+      thread.context =
+          context_.names.Intern(Context{.stack = top.stack, .module = top.module.path});
       return true;
     }
     case kEventSampledStack:
@@ -84,7 +85,10 @@ bool ProcessTranslator::OnMetered(const EventHeader& header, std::string_view ev
   if (header.kind == kEventSample) {
     OnSample(thread, ValueAt<SampleEvent>(event, 0));
   } else if (closed_at == 0 || !is_in_window_) {
-    step_costs_.OnBeat(time, static_cast<Nanos>(ValueAt<BeatEvent>(event, 0).cost), is_in_window_);
+    const auto beat = ValueAt<BeatEvent>(event, 0);
+    const auto queued = static_cast<Nanos>(beat.queued);
+    next_beat_.queued = std::max<Nanos>(queued - std::exchange(thread.queued_at_beat, queued), 0);
+    step_costs_.OnBeat(time, next_beat_.queued, static_cast<Nanos>(beat.cost), is_in_window_);
     next_beat_.time = time;
     next_beat_.thread = thread.id;
     context_.sink.Consume(next_beat_);
@@ -101,7 +105,8 @@ void ProcessTranslator::OnSample(Thread& thread, const SampleEvent& event) {
       if (std::exchange(only, &other) != nullptr) return std::nullopt;
     }
     if (only == nullptr) return std::nullopt;
-    return {{only->id.tid, StackWithOps(*only), only->calls.InnermostFunction(false)->enter.context}};
+    return {
+        {only->id.tid, StackWithOps(*only), only->calls.InnermostFunction(false)->enter.context}};
   };
   Sample sample = samples_.Translate(thread.id, event, thread.calls, only_caller);
   // A wait may have begun before the recording.
@@ -165,7 +170,8 @@ void ProcessTranslator::SetSources(Nanos time, bool on) {
   if (admitted_ == std::numeric_limits<Nanos>::max()) return;
   time = std::max(time, admitted_);
   context_.sink.Consume(SourceChange{time, id_, Source::kOps, on});
-  if (has_allocator_) context_.sink.Consume(SourceChange{time, id_, Source::kTensorAllocations, on});
+  if (has_allocator_)
+    context_.sink.Consume(SourceChange{time, id_, Source::kTensorAllocations, on});
 }
 
 void ProcessTranslator::OpenWindow(Nanos time) {
@@ -195,7 +201,8 @@ void ProcessTranslator::ExpectBeats(const BeatSite& site) {
   step_costs_.OnEdge();
 }
 
-void ProcessTranslator::TranslateLate(const EventHeader& header, std::string_view event, Nanos end) {
+void ProcessTranslator::TranslateLate(const EventHeader& header, std::string_view event,
+                                      Nanos end) {
   if (header.kind == kEventShimBatch) return OnShimBatch(event, end);
   OnStorage(ThreadOf(header.tid), Occasion::kAfterRecording, event);
 }
@@ -208,7 +215,7 @@ void ProcessTranslator::OnShimBatch(std::string_view event, std::optional<Nanos>
        .admitted = admitted_,
        .clock_offset = RealtimeOffset(),
        .is_late = end.has_value(),
- .unmarked_until = is_in_window_ ? 0 : end.value_or(0)});
+       .unmarked_until = is_in_window_ ? 0 : end.value_or(0)});
 }
 
 void ProcessTranslator::OnLoss() {
@@ -261,7 +268,8 @@ void ProcessTranslator::OnEnter(Thread& thread, Nanos time, std::string_view eve
                           .inputs = decoded.inputs,
                           .correlation = decoded.correlation,
                           .may_run_nothing = decoded.may_run_nothing,
- .reading = static_cast<uint32_t>((entry.reading + kReadingUnit / 2) / kReadingUnit)},
+                          .reading = static_cast<uint32_t>((entry.reading + kReadingUnit / 2) /
+                                                           kReadingUnit)},
                 .hidden = decoded.hidden};
   if (IsGpuCall(decoded.kind)) return OnGpuCall(thread, entry, call);
   thread.calls.EndMarkedGpuCall(thread.last_time, Ending::kUnseen);
@@ -321,6 +329,10 @@ void ProcessTranslator::Place(Thread& thread, const DecodedCall& decoded, OpenCa
   if (origin != nullptr && origin->fingerprint == decoded.fingerprint) {
     call.enter.context = origin->context;
     call.enter.forward_op = origin->op;
+    thread.last_backward_context = origin->context;
+  } else if (call.enter.context == ContextId::kNone) {
+    // A GPU's backward thread has no Python. AccumulateGrad runs just after the node that feeds it.
+    call.enter.context = thread.last_backward_context;
   }
 }
 
@@ -347,7 +359,9 @@ void ProcessTranslator::OnExit(Thread& thread, Nanos time, const CallEvent& even
   }
   thread.calls.EndMarkedGpuCall(thread.last_time, Ending::kUnseen);
   thread.calls.Unwind(event.stack_pointer, thread.last_time, Ending::kUnseen);
-  if (thread.calls.Return(event.call, time) || thread.calls.InnermostVisible() != nullptr || late_calls_.contains(event.call)) return;
+  if (thread.calls.Return(event.call, time) || thread.calls.InnermostVisible() != nullptr ||
+      late_calls_.contains(event.call))
+    return;
   context_.sink.Consume(OrphanExit{time, thread.id, context_.calls[event.call].name});
 }
 
@@ -468,8 +482,11 @@ StackId ProcessTranslator::StackWithOps(const Thread& thread) {
   StackId stack = names.Get(context).stack;
   for (const OpenCall& call : thread.calls.all()) {
     if (call.hidden) continue;
-    const StackId inner = names.InternIfRoom(
-        {.caller = stack, .function = call.enter.name, .in_library = true, .kind = call.is_label() ? FrameKind::kLabel : FrameKind::kOp});
+    const StackId inner =
+        names.InternIfRoom({.caller = stack,
+                            .function = call.enter.name,
+                            .in_library = true,
+                            .kind = call.is_label() ? FrameKind::kLabel : FrameKind::kOp});
     if (inner == StackId::kNone) break;
     stack = inner;
   }

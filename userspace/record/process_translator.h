@@ -14,11 +14,11 @@
 #include "record/address_map.h"
 #include "record/beat_finder.h"
 #include "record/call_decoder.h"
-#include "record/sample_translator.h"
 #include "record/host_translator.h"
 #include "record/module_calls.h"
 #include "record/open_calls.h"
 #include "record/python_stacks.h"
+#include "record/sample_translator.h"
 #include "record/shim_translator.h"
 #include "record/storage_ledger.h"
 
@@ -95,11 +95,13 @@ class ProcessTranslator {
     PythonStack python;
     ContextId context = ContextId::kNone;  // Of `python`.
     ModuleCalls module_calls;
+    ContextId last_backward_context = ContextId::kNone;
     std::optional<OpenCall> label;  // Entered, and waiting for its object.
     // The outermost op that it was in when the recording began, until that ends.
     std::optional<CallEvent> early_op;
     uint64_t requested_bytes = 0;
     Nanos last_time = 0;
+    Nanos queued_at_beat = 0;
     std::string name;
     Nanos next_naming = 0;
   };

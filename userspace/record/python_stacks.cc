@@ -1,8 +1,8 @@
 #include "record/python_stacks.h"
 
-#include <algorithm>
 #include <fmt/format.h>
 #include <unistd.h>
+#include <algorithm>
 
 #include <algorithm>
 #include <cstddef>
@@ -82,7 +82,8 @@ void PythonStacks::OnStack(std::string_view event, PythonStack& stack) {
     Push(ValueAt<PythonFrame>(event, i * sizeof(PythonFrame)), base, header, stack);
 }
 
-void PythonStacks::Push(const PythonFrame& raw, StackId base, const EventHeader& header, PythonStack& stack) {
+void PythonStacks::Push(const PythonFrame& raw, StackId base, const EventHeader& header,
+                        PythonStack& stack) {
   ResolvedFrame frame{.raw = raw, .stack = base};
   if (!stack.empty()) {
     frame.stack = stack.back().stack;
@@ -108,8 +109,7 @@ void PythonStacks::Push(const PythonFrame& raw, StackId base, const EventHeader&
   // A program may do its work while it is imported.
   if (!code.frame->in_library && code.function != "<module>") frame.is_abridged = false;
   frame.compiles = is_compiler && code.function.ends_with("compile_inner");
-  const bool is_left_out =
-      was_abridged && code.frame->in_library && !frame.compiles;
+  const bool is_left_out = was_abridged && code.frame->in_library && !frame.compiles;
   if (!IsInterpreterShim(code.path) && !frame.enters_label && !is_left_out) {
     StackFrame described = *code.frame;
     described.caller = frame.stack;
@@ -130,7 +130,8 @@ void PythonStacks::Push(const PythonFrame& raw, StackId base, const EventHeader&
   frame.starts_thread = StartsThread(code.path, code.function);
   frame.calls_module =
       code.function == "_wrapped_call_impl" && code.path.ends_with("/nn/modules/module.py");
-  if (frame.calls_module && !frame.is_abridged) FindModule(frame, stack, static_cast<Nanos>(header.time));
+  if (frame.calls_module && !frame.is_abridged)
+    FindModule(frame, stack, static_cast<Nanos>(header.time));
   stack.push_back(frame);
 }
 

@@ -71,8 +71,8 @@ absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Create(RecordSink& sink, Sig
   if (!context.options.allows_uprobes()) {
     TT_RETURN_IF_ERROR(Explain(sampling, "cannot sample", "Use --exact, which needs no timer."));
   } else if (!sampling.ok()) {
-    context.notices.Add(fmt::format("There are no samples, so time outside ops is not explained: {}.",
-                                    CauseOf(sampling)));
+    context.notices.Add(fmt::format(
+        "There are no samples, so time outside ops is not explained: {}.", CauseOf(sampling)));
   }
   return recorder;
 }
@@ -117,7 +117,9 @@ absl::Status Recorder::Launch(LaunchedCommand& command, bool pause) {
   roots_ = {command.pid()};
   TT_RETURN_IF_ERROR(job_.AdoptLaunched(command.pid()));
   holder_.emplace(command.pid());
-  if (const absl::Status seized = pause && context_.options.allows_uprobes() ? holder_->Seize() : absl::OkStatus(); !seized.ok()) {
+  if (const absl::Status seized =
+          pause && context_.options.allows_uprobes() ? holder_->Seize() : absl::OkStatus();
+      !seized.ok()) {
     context_.notices.Add(
         fmt::format("The command could not be paused while probes went in ({}), so its first ops "
                     "may be missing.",

@@ -90,8 +90,9 @@ void SampleTranslator::PlaceOwn(const PythonStack& python, NativeReading& native
   }
   if (native.ops.empty()) return;
   for (const NameId op : native.ops) sample.stack = Push(sample.stack, op, FrameKind::kOp);
-  sample.context = call != nullptr ? call->enter.context
-                                   : names_.Intern(Context{.stack = top.stack, .module = top.module.path});
+  sample.context = call != nullptr
+                       ? call->enter.context
+                       : names_.Intern(Context{.stack = top.stack, .module = top.module.path});
   if (region_callers_.size() > kMostRegions) region_callers_.clear();
   for (const uint64_t key : RegionKeys(native))
     region_callers_[key] = {sample.thread.tid, sample.stack, sample.context};
@@ -116,8 +117,8 @@ void SampleTranslator::PlaceInPool(const NativeReading& native, OnlyCaller only_
 StackId SampleTranslator::Push(StackId stack, NameId name, FrameKind kind) {
   const StackFrame& top = names_.Get(stack);
   if (top.kind == kind && top.function == name) return stack;
-  const StackId inner =
-      names_.Intern(StackFrame{.caller = stack, .function = name, .in_library = true, .kind = kind});
+  const StackId inner = names_.Intern(
+      StackFrame{.caller = stack, .function = name, .in_library = true, .kind = kind});
   return inner != StackId::kNone ? inner : stack;
 }
 
@@ -135,7 +136,8 @@ StackId SampleTranslator::WithNativeFrames(StackId stack, const NativeReading& n
   const std::span frames(native.inner_frames);
   for (const NativeFrame* inner : frames.last(std::min(frames.size(), kMostFrames))) {
     StackFrame frame = FrameOf(*inner, names_);
-    if (const StackFrame& top = names_.Get(stack); top.kind == frame.kind && top.function == frame.function)
+    if (const StackFrame& top = names_.Get(stack);
+        top.kind == frame.kind && top.function == frame.function)
       continue;
     frame.caller = stack;
     const StackId deeper = names_.InternIfRoom(frame);

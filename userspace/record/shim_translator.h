@@ -23,9 +23,9 @@ class ShimTranslator {
 
   struct Arrival {
     Nanos time = 0;
-    Nanos admitted = 0;      // Work that started before it is left out.
-    Nanos clock_offset = 0;  // CLOCK_REALTIME less the records' clock.
-    bool is_late = false;    // The recording has ended, so only work that it launched counts.
+    Nanos admitted = 0;        // Work that started before it is left out.
+    Nanos clock_offset = 0;    // CLOCK_REALTIME less the records' clock.
+    bool is_late = false;      // The recording has ended, so only work that it launched counts.
     Nanos unmarked_until = 0;  // The end, if that fell between windows, where no launch is seen.
   };
   void OnBatch(std::string_view batch, const Arrival& arrival);

@@ -14,7 +14,8 @@ constexpr Nanos kSweepRestPerCost = 200;
 
 // Nothing unless it is asleep or stopped.
 std::optional<std::string> SwitchesOfSleeper(pid_t pid, pid_t tid) {
-  const std::string status = ReadFile(fmt::format("/proc/{}/task/{}/status", pid, tid)).value_or("");
+  const std::string status =
+      ReadFile(fmt::format("/proc/{}/task/{}/status", pid, tid)).value_or("");
   if (StatusField(status, "State").find_first_of("SDTt") != 0) return std::nullopt;
   return std::string(StatusField(status, "voluntary_ctxt_switches"));
 }

@@ -134,7 +134,9 @@ absl::Status Windows::Tend(const Process& process) {
   context_.pacer.SetStepCost(id_, context_.translator.Of(id_).step_costs().Estimate());
   TT_RETURN_IF_ERROR(TendBeat(attacher));
   // A reading that began between windows could not be squared with a window's events.
-  if (!is_open_) return context_.inspector.IsReading(id_) && opened_ > 0 ? absl::OkStatus() : Open(attacher, false);
+  if (!is_open_)
+    return context_.inspector.IsReading(id_) && opened_ > 0 ? absl::OkStatus()
+                                                            : Open(attacher, false);
   if (now < next_look_) return absl::OkStatus();
   next_look_ = now + kLookInterval;
   TT_RETURN_IF_ERROR(AddNewOps(attacher));
@@ -220,7 +222,8 @@ absl::Status Windows::TendBeat(const Attacher& attacher) {
         .copy(reinterpret_cast<char*>(meter.beat_label), sizeof meter.beat_label - 1);
   }
   for (const OpPicker& file : files_)
-    TT_RETURN_IF_ERROR(attacher.Attach(file.plan(), EntriesOf(site->call, file.plan()), beat_links_));
+    TT_RETURN_IF_ERROR(
+        attacher.Attach(file.plan(), EntriesOf(site->call, file.plan()), beat_links_));
   return absl::OkStatus();
 }
 

@@ -1,5 +1,5 @@
-// One process's windows of exact tracing: puts their probes in when the budget allows, and keeps the
-// probe that counts steps between them. With no budget there is one window, which never closes.
+// One process's windows of exact tracing: puts their probes in when the budget allows, and keeps
+// the probe that counts steps between them. With no budget there is one window, which never closes.
 #pragma once
 
 #include <optional>
@@ -30,13 +30,16 @@ class Windows {
   // Whether it is idle, and about to get the rest of its probes.
   bool is_filling() const;
   // Those that ran in the only window before they had their probes.
-  std::set<NameId> late_ops() const { return opened_ == 1 && is_open_ ? late_ops_ : std::set<NameId>(); }
+  std::set<NameId> late_ops() const {
+    return opened_ == 1 && is_open_ ? late_ops_ : std::set<NameId>();
+  }
   // What share of a processor it has used of late.
   double load() const { return load_.value_or(0); }
 
  private:
   absl::Status Open(const Attacher& attacher, bool is_paused);
-  absl::Status AttachFiles(size_t first, const Attacher& attacher, bool every_op, LinkGroups& links);
+  absl::Status AttachFiles(size_t first, const Attacher& attacher, bool every_op,
+                           LinkGroups& links);
   absl::Status AddNewOps(const Attacher& attacher);
   absl::Status FillIn(const Attacher& attacher, Nanos now);
   absl::Status TendBeat(const Attacher& attacher);

@@ -51,7 +51,8 @@ bool IsCgroup(const std::string& folder) {
 
 }  // namespace
 
-std::optional<CgroupTree> CgroupTree::Find(std::string_view mountinfo, std::string_view controller) {
+std::optional<CgroupTree> CgroupTree::Find(std::string_view mountinfo,
+                                           std::string_view controller) {
   std::optional<CgroupTree> best;
   for (const std::string& line : Split(mountinfo, '\n')) {
     // ID PARENT DEVICE ROOT MOUNT OPTIONS... - TYPE SOURCE OPTIONS

@@ -14,7 +14,8 @@ namespace torchtrace {
 class CgroupTree {
  public:
   // `mountinfo` is the text of /proc/self/mountinfo. Nothing if no such hierarchy is mounted.
-  static std::optional<CgroupTree> Find(std::string_view mountinfo, std::string_view controller = "memory");
+  static std::optional<CgroupTree> Find(std::string_view mountinfo,
+                                        std::string_view controller = "memory");
 
   // The path of a cgroup that is given by its folder or by its path.
   absl::StatusOr<std::string> Resolve(const std::string& name) const;

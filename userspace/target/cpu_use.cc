@@ -2,9 +2,13 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <array>
 #include <ctime>
+#include <thread>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "analysis/cgroup_path.h"
 #include "base/file.h"
 #include "fmt/format.h"
@@ -29,6 +33,16 @@ CpuAllowance ReadCpuAllowance(pid_t pid) {
     }
     if (path == "/") return allowance;
   }
+}
+
+unsigned IdleProcessors() {
+  // LOAD LOAD LOAD RUNNING/ALL PID
+  const std::vector<std::string> words =
+      absl::StrSplit(ReadFile("/proc/loadavg").value_or(""), absl::ByAnyChar(" /"));
+  const unsigned processors = std::thread::hardware_concurrency();
+  unsigned running = 0;
+  if (words.size() < 4 || !absl::SimpleAtoi(words[3], &running)) return 0;
+  return processors - std::min(processors, running);
 }
 
 Nanos CpuTimeOf(pid_t pid) {

@@ -11,6 +11,9 @@ namespace torchtrace {
 // Leaves `process` and `pool_location` unset.
 CpuAllowance ReadCpuAllowance(pid_t pid);
 
+// Of the machine, at this moment.
+unsigned IdleProcessors();
+
 // Of all its threads so far. 0 if it is gone.
 Nanos CpuTimeOf(pid_t pid);
 

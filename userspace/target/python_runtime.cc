@@ -24,7 +24,8 @@ uint64_t OnlyPlaceThatFits(const ProcessMemory& memory, uint64_t start, Signatur
 // Before 3.13 the offsets vary with the build, but each struct has a mark.
 PythonRuntime SearchForRuntime(const ProcessMemory& memory, const PythonLayout& python,
                                uint64_t runtime, uint64_t interpreter) {
-  // It starts with the switch interval, the last holder, whether it is held, and a count of switches.
+  // It starts with the switch interval, the last holder, whether it is held, and a count of
+  // switches.
   const auto is_gil = [&](uint64_t address, std::string_view bytes) {
     constexpr uint64_t kLongestInterval = 1'000'000'000;
     const bool is_thread_list = address + kWordBytes == interpreter + python.interpreter_threads;

@@ -16,7 +16,8 @@ struct PythonRuntime {
   bool operator==(const PythonRuntime&) const = default;
 };
 
-// `runtime` is the address of _PyRuntime. It needs no other symbol, so it works on a stripped Python.
+// `runtime` is the address of _PyRuntime. It needs no other symbol, so it works on a stripped
+// Python.
 PythonRuntime FindPythonRuntime(const ProcessMemory& memory, const PythonLayout& python,
                                 uint64_t runtime);
 

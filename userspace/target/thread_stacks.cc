@@ -150,7 +150,8 @@ std::vector<ThreadSnapshot> ReadThreads(const ProcessMemory& memory, const Targe
   return ReadThreads(memory, target, tids);
 }
 
-std::vector<ThreadSnapshot> ReadThreads(const ProcessMemory& memory, const TargetInfo& target, std::span<const pid_t> tids) {
+std::vector<ThreadSnapshot> ReadThreads(const ProcessMemory& memory, const TargetInfo& target,
+                                        std::span<const pid_t> tids) {
   std::multimap<uint32_t, uint64_t> states;
   std::optional<StackReader> reader;
   if (target.python) {

@@ -13,6 +13,7 @@ namespace torchtrace {
 // In order of tid.
 std::vector<ThreadSnapshot> ReadThreads(const ProcessMemory& memory, const TargetInfo& target);
 // Those among `tids` that are still there.
-std::vector<ThreadSnapshot> ReadThreads(const ProcessMemory& memory, const TargetInfo& target, std::span<const pid_t> tids);
+std::vector<ThreadSnapshot> ReadThreads(const ProcessMemory& memory, const TargetInfo& target,
+                                        std::span<const pid_t> tids);
 
 }  // namespace torchtrace

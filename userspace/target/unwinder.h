@@ -75,7 +75,7 @@ class Unwinder {
   Dwfl* session_ = nullptr;
   bool is_attached_ = false;
   std::optional<std::vector<Mapping>> code_;
-  std::map<uint64_t, Library> libraries_;  // By the start of the mapping.
+  std::map<uint64_t, Library> libraries_;                 // By the start of the mapping.
   absl::flat_hash_map<uint64_t, std::string> functions_;  // By address. Demangling is slow.
   std::vector<std::shared_ptr<const SymbolIndex>> kept_indexes_;
   const StackCopy* stack_ = nullptr;

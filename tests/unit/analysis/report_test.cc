@@ -84,11 +84,27 @@ TEST(Report, WeightsScaleRowsAndMarkThemEstimated) {
   EXPECT_TRUE(report.estimated);
 }
 
+TEST(Report, TheProbesTimeIsSubtractedButTheClockIsKept) {
+  std::vector<Record> records = Recording(
+      {Enter(0, kLinear), OpEnter{.time = 1000, .thread = kMain, .name = kAddmm, .reading = 2},
+       TensorAlloc{1100, kMain, 0x1000, 8}, Exit(1500), Enter(1700, kEmpty), Exit(1750),
+       Exit(3000)},
+      3000);
+  std::get<CaptureInfo>(records.front()).probe_cost = 100;
+  const Report report = ReportOf(records);
+  EXPECT_EQ(RowOf(report.ops, "aten::addmm").self.time, 300);
+  EXPECT_EQ(RowOf(report.ops, "aten::empty").self.time, 0);
+  const OpRow linear = RowOf(report.ops, "aten::linear");
+  EXPECT_EQ(linear.self.time, 2450 - 300 - 2 * kReadingUnit);
+  EXPECT_EQ(linear.total.time + report.coverage.probe_time, 3000);
+}
+
 TEST(Report, OverheadIsTheBusiestThreads) {
-  const Report report = ReportOf(Recording({Enter(1, kAddmm), Exit(2), Enter(3, kAddmm), Exit(4),
-                                            Enter(5, kAddmm, kWorker), Exit(6, kWorker)},
-                                           20));
-  EXPECT_DOUBLE_EQ(report.coverage.overhead, 4.0 / 16);
+  std::vector<Record> records = Recording({Enter(1, kAddmm), Exit(2), Enter(3, kAddmm), Exit(4),
+                                           Enter(1, kAddmm, kWorker), Exit(2, kWorker)},
+                                          20);
+  std::get<CaptureInfo>(records.front()).probe_cost = 1;
+  EXPECT_DOUBLE_EQ(ReportOf(records).coverage.overhead, 4.0 / 16);
 }
 
 TEST(Report, RecordsThatMakeNoSenseGiveNoNegativeFigure) {

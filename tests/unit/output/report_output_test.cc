@@ -11,7 +11,7 @@ using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
 
-Report Sample(const std::string& long_name) {
+Report OneOfEach(const std::string& long_name) {
   constexpr NameId kOther{4};
   return ReportOf(Recording({Name{kOther, long_name}, Enter(0, kLinear), Enter(1000, kAddmm),
                              TensorAlloc{1001, kMain, 1, 2048}, Exit(4000), Exit(4000),
@@ -20,7 +20,7 @@ Report Sample(const std::string& long_name) {
 }
 
 TEST(ReportTable, HasTorchProfilersColumns) {
-  const std::string table = FormatReportTable(Sample("aten::empty"), {}, kUnlimited);
+  const std::string table = FormatReportTable(OneOfEach("aten::empty"), {}, kUnlimited);
   EXPECT_THAT(table,
               ContainsRegex("Name +Self CPU % +Self CPU +CPU total % +CPU total +CPU time avg"
                             " +CPU Mem +Self CPU Mem +CPU Freed +# of Calls\n"));
@@ -31,7 +31,7 @@ TEST(ReportTable, HasTorchProfilersColumns) {
 }
 
 TEST(ReportTable, FitsEveryWidthAndKeepsTheSortedColumn) {
-  const Report report = Sample("aten::" + std::string(150, 'x') + "訓練");
+  const Report report = OneOfEach("aten::" + std::string(150, 'x') + "訓練");
   for (size_t width = 20; width < 260; ++width) {
     const std::string table =
         FormatReportTable(report, {.sort_by = Measure::kSelfAllocated}, width);
@@ -44,14 +44,14 @@ TEST(ReportTable, FitsEveryWidthAndKeepsTheSortedColumn) {
 
 TEST(ReportTable, SaysWhatItLeavesOut) {
   const std::string table =
-      FormatReportTable(Sample("e"), {.sort_by = Measure::kCount, .rows = 1}, 80);
+      FormatReportTable(OneOfEach("e"), {.sort_by = Measure::kCount, .rows = 1}, 80);
   EXPECT_THAT(table, Not(HasSubstr("aten::addmm")));
   EXPECT_THAT(table, HasSubstr("2 more rows"));
   EXPECT_THAT(table, HasSubstr("Too narrow for: CPU total %"));
 }
 
 TEST(ReportOutput, NamesStayText) {
-  const Report report = Sample("\x1b[2J\"\xff");
+  const Report report = OneOfEach("\x1b[2J\"\xff");
   EXPECT_THAT(FormatReportTable(report, {}, kUnlimited), Not(HasSubstr("\x1b")));
   EXPECT_THAT(FormatReportJson(report, {}), HasSubstr("\"\\u001B[2J\\\"\xEF\xBF\xBD\""));
 }

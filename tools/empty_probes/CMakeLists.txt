@@ -1,0 +1,4 @@
+add_executable(empty_probes EXCLUDE_FROM_ALL empty_probes.cc)
+target_link_libraries(empty_probes PRIVATE torchtrace_record)
+set_target_properties(empty_probes PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+torchtrace_set_warnings(empty_probes)
