@@ -1,19 +1,22 @@
 """Measures the figures in docs/performance.md. Run it as root, with the Python that has PyTorch.
 
-The job is this process: it traces itself with the real binary, from outside.
+The job is this process: it traces itself with the real binary, from outside. `overhead` also needs
+py-spy and memray from PyPI and the CMake target empty_probes, and `throughput` needs GNU time.
 """
 
 import argparse
+import importlib
 import json
 import os
 import signal
 import statistics
 import subprocess
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -43,9 +46,9 @@ class Trace:
 
 
 @contextmanager
-def traced(binary: Path, *options: str) -> Iterator[Trace]:
+def traced(binary: Path, *options: str, keep_as: Path | None = None) -> Iterator[Trace]:
     with tempfile.TemporaryDirectory() as folder:
-        capture = Path(folder, "capture.ttrace")
+        capture = keep_as or Path(folder, "capture.ttrace")
         command = [str(binary), "-p", str(os.getpid()), "--exact", "--json", "-o", str(capture)]
         started = time.monotonic()
         pipe = subprocess.PIPE
@@ -134,29 +137,11 @@ def endurance(binary: Path, seconds: float) -> None:
     print(f"capture bytes a call: {trace.capture_bytes / calls:.1f}")
 
 
-def overhead(binary: Path, rounds: int) -> None:
-    for name in ("tiny", "decode", "train"):
-        step = WORKLOADS[name]()
-        seconds_per_step(step, 0.5)
-        measured, estimated = [], []
-        for _ in range(rounds):
-            plain = seconds_per_step(step, 1)
-            with traced(binary) as trace:
-                measured.append(seconds_per_step(step, 1) / plain)
-            estimated.append(1 + trace.report["overhead"])
-        print(f"{name}, step time over untraced: {spread(measured)}; reported {spread(estimated)}")
-
-
 def run_steps(step: Step, steps: int) -> float:
     started = time.perf_counter()
     for _ in range(steps):
         step()
     return time.perf_counter() - started
-
-
-def median_step_seconds(step: Step) -> float:
-    run_steps(step, 40)  # Each tool's first steps fill its caches.
-    return statistics.median(run_steps(step, 1) for _ in range(40))
 
 
 def torch_profiler() -> profile:
@@ -165,20 +150,107 @@ def torch_profiler() -> profile:
     )
 
 
-def against_torch_profiler(binary: Path, rounds: int) -> None:
-    """Both with stacks, shapes and memory, over the same steps of decode."""
+@contextmanager
+def helper(*command: str) -> Iterator[None]:
+    """A program that says a line when it is at work on this process, and stops at SIGINT."""
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
+        assert program.stdout
+        if not program.stdout.readline():
+            raise SystemExit(f"{command[0]} did not start")
+        try:
+            yield
+        finally:
+            program.send_signal(signal.SIGINT)
+            program.communicate()
+    time.sleep(0.5)  # The kernel may still be taking probes out.
+
+
+@contextmanager
+def under_memray() -> Iterator[None]:
+    memray = importlib.import_module("memray")
+    with tempfile.TemporaryDirectory() as folder:
+        tracker = memray.Tracker(Path(folder, "memray.bin"), native_traces=True)
+        with tracker:
+            yield
+
+
+def overhead(binary: Path, rounds: int) -> None:
+    """--exact beside its peers. Each is on for one stretch of every workload in a round."""
+    pid = str(os.getpid())
+    spy = [str(Path(sys.executable).with_name("py-spy")), "record", "-p", pid, "-o", os.devnull]
+    tools: dict[str, Callable[[], AbstractContextManager[object]]] = {
+        "untraced": nullcontext,
+        "empty probes": lambda: helper(str(binary.with_name("empty_probes")), pid),
+        "--exact": lambda: traced(binary),
+        "torch.profiler": torch_profiler,
+        "py-spy --native": lambda: helper(*spy, "--native"),
+        "py-spy --nonblocking": lambda: helper(*spy, "--nonblocking"),
+        "memray --native": under_memray,
+    }
+    steps = {name: WORKLOADS[name]() for name in ("tiny", "decode", "train", "generate")}
+    counts = {"tiny": 200, "decode": 25, "train": 4, "generate": 2}
+    for step in steps.values():
+        run_steps(step, 3)
+    times: dict[tuple[str, str], list[float]] = {}
+    for _ in range(rounds):
+        for tool, tracing in tools.items():
+            with tracing():
+                for name, step in steps.items():
+                    run_steps(step, 1)  # Each tool's first step fills its caches.
+                    times.setdefault((name, tool), []).append(run_steps(step, counts[name]))
+
+    def ratios(name: str, tool: str, other: str = "untraced") -> list[float]:
+        return [a / b for a, b in zip(times[name, tool], times[name, other], strict=True)]
+
+    for name in steps:
+        for tool in list(tools)[1:]:
+            print(f"{name} under {tool}, over untraced: {spread(ratios(name, tool))}")
+        exact, empty = (statistics.median(ratios(name, t)) - 1 for t in ("--exact", "empty probes"))
+        print(f"{name}, what --exact adds over what empty probes add: {exact / empty:.2f}")
+        beside = ratios(name, "--exact", "torch.profiler")
+        print(f"{name}, --exact over torch.profiler: {spread(beside)}", flush=True)
+
+
+def processor_seconds(pid: int) -> float:
+    """Of the process's main thread."""
+    return int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
+def read_capture(binary: Path, capture: Path) -> tuple[float, float]:
+    """The seconds and the peak resident MB that `report` takes."""
+    command = ["time", "-f%e %M", str(binary), "report", str(capture), "--json"]
+    seconds, kibibytes = subprocess.run(command, capture_output=True, check=True).stderr.split()[
+        -2:
+    ]
+    return float(seconds), int(kibibytes) * 1024 / 1e6
+
+
+def throughput(binary: Path, rounds: int) -> None:
     step = WORKLOADS["decode"]()
-    run_steps(step, 100)
-    ours, theirs, ratios = [], [], []
-    for _ in range(3 * rounds):
-        plain = median_step_seconds(step)
-        with traced(binary):
-            ours.append(median_step_seconds(step) / plain)
-        with torch_profiler():
-            theirs.append(median_step_seconds(step) / plain)
-        ratios.append(ours[-1] / theirs[-1])
-    print(f"decode over untraced: torchtrace {spread(ours)}; torch.profiler {spread(theirs)}")
-    print(f"decode under torchtrace over under torch.profiler: {spread(ratios)}")
+    run_steps(step, 10)
+    for count in (400, 4000):
+        with tempfile.TemporaryDirectory() as folder:
+            capture = Path(folder, "capture.ttrace")
+            with traced(binary, keep_as=capture) as trace:
+                run_steps(step, 20)  # The symbols of native stacks are read once.
+                time.sleep(0.5)
+                before = processor_seconds(trace.pid)
+                run_steps(step, count)
+                time.sleep(0.1)
+                consumed = processor_seconds(trace.pid) - before
+            readings = [read_capture(binary, capture) for _ in range(rounds)]
+        events = trace.report["events"]
+        calls = sum(row["count"] for row in trace.report["ops"])
+        print(f"{count} steps of decode: {events:,} events, {trace.report['lost_events']} lost")
+        print(
+            f"  consumer, million events a second: {events * count / (count + 20) / consumed / 1e6:.2f}"
+        )
+        print(f"  capture bytes a call: {trace.capture_bytes / calls:.1f}")
+        print(f"  report, s: {spread([seconds for seconds, _ in readings])}")
+        print(
+            f"  report, million events a second: {spread([events / s / 1e6 for s, _ in readings])}"
+        )
+        print(f"  report, peak resident MB: {spread([megabytes for _, megabytes in readings])}")
 
 
 def time_to_table(binary: Path) -> None:
@@ -204,7 +276,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=60, help="the length of the long run")
     parser.add_argument(
-        "--only", choices=["sites", "latency", "endurance", "overhead", "profiler", "table"]
+        "--only", choices=["sites", "latency", "endurance", "overhead", "throughput", "table"]
     )
     options = parser.parse_args()
     parts: dict[str, Callable[[], None]] = {
@@ -212,7 +284,7 @@ def main() -> None:
         "latency": lambda: latency(options.binary, options.rounds),
         "endurance": lambda: endurance(options.binary, options.seconds),
         "overhead": lambda: overhead(options.binary, options.rounds),
-        "profiler": lambda: against_torch_profiler(options.binary, options.rounds),
+        "throughput": lambda: throughput(options.binary, options.rounds),
         "table": lambda: time_to_table(options.binary),
     }
     torch.set_num_threads(1)

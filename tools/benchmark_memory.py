@@ -3,13 +3,11 @@ PyTorch. It also needs GNU time, memray from PyPI and Debian's bpfcc-tools.
 """
 
 import argparse
-import importlib
 import json
 import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -17,7 +15,7 @@ from pathlib import Path
 
 import torch
 
-from benchmark import DEFAULT_BINARY, seconds_per_step, spread, traced
+from benchmark import DEFAULT_BINARY, seconds_per_step, spread, traced, under_memray
 from workloads import WORKLOADS
 
 STORAGES = 100_000
@@ -57,15 +55,6 @@ def snapshot(binary: Path, rounds: int) -> None:
 
 
 @contextmanager
-def under_memray() -> Iterator[None]:
-    memray = importlib.import_module("memray")
-    with tempfile.TemporaryDirectory() as folder:
-        tracker = memray.Tracker(Path(folder, "memray.bin"), native_traces=True)
-        with tracker:
-            yield
-
-
-@contextmanager
 def under_memleak() -> Iterator[None]:
     command = ["memleak-bpfcc", "-p", str(os.getpid()), "3600"]
     environment = {**os.environ, "PYTHONUNBUFFERED": "1"}
@@ -84,7 +73,7 @@ def heap(binary: Path, rounds: int) -> None:
     if not shutil.which("memleak-bpfcc"):
         raise SystemExit("This part needs memleak-bpfcc, from the package bpfcc-tools.")
     tools: dict[str, Callable[[], AbstractContextManager[object]]] = {
-        "torchtrace": lambda: traced(binary),
+        "torchtrace --exact": lambda: traced(binary),
         "torchtrace --heap": lambda: traced(binary, "--heap"),
         "memray --native": under_memray,
         "memleak": under_memleak,

@@ -129,6 +129,14 @@ def test_a_pools_time_is_charged_to_the_op_that_it_serves(torchtrace, watch, bud
     assert weight(running, "[OpenMP pool]", ":light;", "aten::mm") > 0
 
 
+@pytest.mark.parametrize(("job", "op"), [("light", "aten::mm"), ("convolving", "aten::conv2d")])
+def test_samples_in_code_with_no_unwind_tables_reach_their_op(watch, job, op):
+    report, _ = watch(job, "--budget", "0", seconds=1)
+    thread = job_thread(report)
+    assert share(thread, "ops") > 0.9
+    assert named(report, op)[0]["cpu_ns"] > 0.9 * thread["ops_ns"]
+
+
 def test_a_thread_that_never_wakes_is_sampled(torchtrace, watch):
     report, capture = watch("stuck", seconds=2)
     thread = job_thread(report)

@@ -37,6 +37,7 @@ class Extrapolation {
   void OnWindow(bool is_open);
   // Calls are missing for another reason.
   void OnLoss() { is_whole_ = false; }
+  void OnBeatsStopped() { has_silences_ = true; }
   void OnOpTime(Nanos time) { op_time_ += static_cast<double>(time); }
   void OnProbeTime(Nanos time) { probe_time_ += static_cast<double>(time); }
   void OnSample(const Sample& sample, bool is_in_op);

@@ -210,6 +210,7 @@ void Replay::On(const SourceChange& change) {
     coverage_.has_shim = true;
     coverage_.has_gpu_times |= process->second.has_gpu_times |= change.on;
   }
+  if (change.source == Source::kBeats) process->second.extrapolation.OnBeatsStopped();
   if (change.source != Source::kOps) return;
   SetTracing(process->second, change.time, change.on);
   if (coverage_.info.budget) process->second.extrapolation.OnWindow(change.on);

@@ -138,7 +138,13 @@ void TensorGrowth::AddFinding(uint32_t pid, Device device, bool is_shared,
   }
   std::multimap<double, std::string, std::greater<>> lines;
   for (const auto& [line, pile] : by_line) {
-    if (const std::optional<Growth> own = GrowthOf(pile)) lines.emplace(own->per_second(), line);
+    if (const std::optional<Growth> own = GrowthOf(pile)) {
+      lines.emplace(own->per_second(), line);
+    } else if (goes_by_censuses() && pile.bytes.back() > pile.bytes.front()) {
+      // What windows see of a line's pile comes in lumps.
+      lines.emplace(Growth{static_cast<double>(pile.bytes.back() - pile.bytes.front()),
+                           std::max<Nanos>(floors_.back().time - floors_.front().time, 1)}.per_second(), line);
+    }
   }
   if (lines.empty()) return;
   // Windows see only a few of the births, which stand for the rest.

@@ -1,6 +1,7 @@
 // Adds up the samples: each thread's wall time by activity, and the stacks at which it went.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <map>
 #include <string>
@@ -40,10 +41,13 @@ struct ProcessTime {
   CpuAllowance allowance;
   std::map<uint32_t, ThreadTime> threads;  // Those beyond a limit share the tid 0.
 
-  // Whether the job waits when it does.
+  // Whether the job waits when it does: it runs ops, or else is the main thread.
   bool IsWorking(uint32_t tid) const {
-    const ThreadTime& thread = threads.at(tid);
-    return !thread.is_in_pool && (tid == pid || thread.runs_ops);
+    const auto works = [](const auto& entry) {
+      return entry.second.runs_ops && !entry.second.is_in_pool;
+    };
+    return works(*threads.find(tid)) ||
+           (tid == pid && std::none_of(threads.begin(), threads.end(), works));
   }
 };
 

@@ -270,9 +270,7 @@ std::vector<Finding> FindLostTime(const ThreadTimes& times, const Definitions& d
             &Examiner::Throttling, &Examiner::GcPause, &Examiner::Recompilation}) {
         std::optional<Finding> finding = (examiner.*check)();
         if (!finding) continue;
-        // A thread that runs no op may well be the one that others wait for.
-        const double lost =
-            finding->share * static_cast<double>(thread.times.total()) * (thread.runs_ops ? 2 : 1);
+        const double lost = finding->share * static_cast<double>(thread.times.total());
         if (Worst& worst = by_kind[finding->kind]; lost > worst.lost)
           worst = {*std::move(finding), lost};
       }

@@ -16,6 +16,7 @@ struct cs_insn;
 namespace torchtrace {
 
 extern const uint16_t kElfMachine;
+inline constexpr size_t kDwarfStackPointer = 7;
 
 enum class Flow : uint8_t {
   kNext,

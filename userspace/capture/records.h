@@ -147,7 +147,8 @@ struct ThreadEnd {
   bool operator==(const ThreadEnd&) const = default;
 };
 
-enum class Source : uint32_t { kOps = 0, kTensorAllocations = 1, kGpuWork = 2 };
+// kBeats is only ever turned off: the next Beat shows that it is on.
+enum class Source : uint32_t { kOps = 0, kTensorAllocations = 1, kGpuWork = 2, kBeats = 3 };
 
 // A source is off from its process's start until a record turns it on.
 struct SourceChange {

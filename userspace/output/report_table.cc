@@ -72,6 +72,7 @@ bool LacksFiguresFor(Measure measure, const GpuUsage& gpu) {
 std::string Overhead(const Coverage& coverage) {
   if (!coverage.info.budget)
     return fmt::format("at least {:.0f}%", std::floor(100 * coverage.overhead));
+  if (coverage.info.budget == 0U) return fmt::format("about {:.1f}%", 100 * coverage.overhead);
   return fmt::format("about {:.1f}%, of a budget of {:g}%", 100 * coverage.overhead,
                      *coverage.info.budget / 1e4);
 }

@@ -105,13 +105,23 @@ void StepCosts::OnBeat(Nanos time, Nanos queued, Nanos metered, bool in_window) 
   }
 }
 
+void StepCosts::OnSample(const Sample& sample) {
+  constexpr double kKeptShare = 0.99;
+  running_ = kKeptShare * running_ + static_cast<double>(sample.running);
+  runnable_ = kKeptShare * runnable_ + static_cast<double>(sample.duration() - sample.blocked);
+}
+
 StepCost StepCosts::Estimate() const {
+  constexpr double kFewSamples = 50.0 * kMillisecond;
+  constexpr double kMostStretch = 8;
   constexpr double kFewestSteps = 4;
   constexpr double kLeastFactor = 1.3;
   constexpr double kMostFactor = 5;
   // A smaller difference is lost in the steps' own spread.
   constexpr double kLeastShare = 0.1;
-  StepCost cost{.metered = static_cast<Nanos>(traced_.metered)};
+  StepCost cost{
+      .metered = static_cast<Nanos>(traced_.metered),
+      .stretch = std::min((runnable_ + kFewSamples) / (running_ + kFewSamples), kMostStretch)};
   if (std::min(traced_.steps, untraced_.steps) >= kFewestSteps &&
       traced_.metered > kLeastShare * untraced_.time) {
     cost.factor =

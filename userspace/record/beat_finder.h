@@ -71,6 +71,8 @@ class StepCosts {
     untraced_in_a_row_ = 0;
   }
 
+  void OnSample(const Sample& sample);
+
   StepCost Estimate() const;
   // The share of the time that the beat's own probe takes.
   double ShareOfBeat() const;
@@ -87,6 +89,9 @@ class StepCosts {
   };
 
   std::optional<std::pair<Nanos, Nanos>> last_;
+  // Of the latest samples.
+  double running_ = 0;
+  double runnable_ = 0;
   Average traced_;
   Average untraced_;
   uint64_t untraced_in_a_row_ = 0;

@@ -56,9 +56,10 @@ Governor::Verdict Governor::Charge(ProcessId process, Nanos now, Reading reading
   Account& account = accounts_[process];
   const Reading before = std::exchange(account.reading, reading);
   // Threads that are probed side by side lose no more than the time that has passed.
-  const Nanos hits = std::min(Times(reading.probes - before.probes, account.step.factor),
-                              now - std::exchange(account.read_at, now));
-  Add(account, now, hits + reading.sampling - before.sampling);
+  const Nanos hits =
+      std::min(Times(reading.probes - before.probes, account.step.factor * account.step.stretch),
+               now - std::exchange(account.read_at, now));
+  Add(account, now, hits + Times(reading.sampling - before.sampling, account.step.stretch));
   if (!account.window) return Verdict::kGoOn;
   Window& window = *account.window;
   window.hits_cost += hits;
@@ -66,7 +67,7 @@ Governor::Verdict Governor::Charge(ProcessId process, Nanos now, Reading reading
     shared_.Add(now, window.cost - std::exchange(window.shared_cost, window.cost));
   const Nanos room = RoomOf(account, now);
   if (room <= 0) return Verdict::kClose;
-  const bool has_room_for_another = room >= 2 * Times(account.step.metered, account.step.factor);
+  const bool has_room_for_another = room >= 2 * account.step.whole();
   return has_room_for_another || reading.beats == window.first_beat ? Verdict::kGoOn
                                                                     : Verdict::kCloseAtBeat;
 }
@@ -76,8 +77,7 @@ Nanos Governor::WantedBy(const Account& account, Nanos cost) const {
   if (!account.closed_at) return allowance_ * 2 / 5;
   if (account.step.metered == 0)
     return account.reading.beats > 0 && !account.has_had_beats ? allowance_ / 3 : allowance_;
-  return std::clamp(3 * cost + Times(account.step.metered, 4 * account.step.factor), allowance_ / 3,
-                    allowance_);
+  return std::clamp(3 * cost + 4 * account.step.whole(), allowance_ / 3, allowance_);
 }
 
 bool Governor::MayOpen(ProcessId process, Nanos now, Nanos cost) {

@@ -16,6 +16,12 @@ struct StepCost {
   Nanos metered = 0;  // 0 if no whole step has been traced.
   // The true cost over the metered, which leaves out what traps do to the job's caches.
   double factor = 2;
+  // The wall time that a unit of the job's processor time takes, if it is queued or throttled.
+  double stretch = 1;
+
+  Nanos whole() const {
+    return static_cast<Nanos>(static_cast<double>(metered) * factor * stretch);
+  }
 };
 
 // Costs that count for kBudgetSpan.

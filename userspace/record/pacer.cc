@@ -1,5 +1,7 @@
 #include "record/pacer.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -103,6 +105,9 @@ std::optional<Nanos> Pacer::ClosedAt(ProcessId process) {
 }
 
 void Pacer::Watch() {
+  // On a crowded machine it must not wait its turn. It works for microseconds at a time.
+  const sched_param lowest_realtime{.sched_priority = 1};
+  sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &lowest_realtime);
   std::unique_lock lock(mutex_);
   while (!is_ending_) {
     const Nanos now = KernelNow();

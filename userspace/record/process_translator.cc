@@ -113,6 +113,7 @@ void ProcessTranslator::OnSample(Thread& thread, const SampleEvent& event) {
   sample.blocked = std::min(sample.blocked, sample.time - admitted_);
   if (sample.time >= thread.next_naming)
     NameThread(thread, samples_.PythonStackOf(thread.id.tid), sample.time);
+  if (!sample.is_in_pool) step_costs_.OnSample(sample);
   context_.sink.Consume(sample);
 }
 

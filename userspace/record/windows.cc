@@ -207,7 +207,10 @@ absl::Status Windows::TendBeat(const Attacher& attacher) {
                      costs.ShareOfBeat() > kMostShareOfBudget * *context_.options.budget;
   if (rests || site != beat_site_) {
     // The old probe must be out before the new one shares its Meter.
-    if (rests) context_.closer.Close(std::exchange(beat_links_, {}));
+    if (rests && !beat_links_.empty()) {
+      context_.closer.Close(std::exchange(beat_links_, {}));
+      context_.sink.Consume(SourceChange{KernelNow(), id_, Source::kBeats, false});
+    }
     beat_links_.clear();
   }
   if (!site || !beat_links_.empty() || (site == beat_site_ && !is_open_)) return absl::OkStatus();

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "binary/processor.h"
 #include "target/memory.h"
 #include "target/process_layout.h"
 
@@ -72,7 +73,8 @@ struct Unwinder::Callbacks {
                  : DWARF_CB_ABORT;
     }
     // The frames beyond are those of the Python stack.
-    if (function.starts_with("_PyEval_EvalFrameDefault")) return DWARF_CB_ABORT;
+    self.reached_interpreter_ = function.starts_with("_PyEval_EvalFrameDefault");
+    if (self.reached_interpreter_) return DWARF_CB_ABORT;
     self.frames_.push_back({library->path, function, address});
     return self.frames_.size() < kMaxFrames ? DWARF_CB_OK : DWARF_CB_ABORT;
   }
@@ -92,7 +94,44 @@ void Unwinder::Forget() {
   functions_.clear();
 }
 
+// MKL's kernels have wrong tables and oneDNN's generated ones have none, and they are where the
+// time goes. So the stack is searched for a return address from which the tables lead all the way
+// out.
 std::vector<NativeFrame> Unwinder::Unwind(const StackCopy& stack) {
+  constexpr int kMostAttempts = 48;
+  std::vector<NativeFrame> frames = FollowTables(stack);
+  if (IsWhole(frames)) return frames;
+  std::vector<uint64_t> registers(stack.registers.begin(), stack.registers.end());
+  int attempts = 0;
+  for (uint64_t at = stack.registers[kDwarfStackPointer] - stack.address;
+       at < stack.bytes.size() && attempts < kMostAttempts; at += kWordBytes) {
+    registers.back() = ValueAt(stack.bytes, at) - 1;
+    if (LibraryAt(registers.back()) == nullptr) continue;
+    ++attempts;
+    registers[kDwarfStackPointer] = stack.address + at + kWordBytes;
+    std::vector<NativeFrame> outer = FollowTables({registers, stack.address, stack.bytes});
+    if (outer.size() < 3 || !IsWhole(outer)) continue;
+    outer.insert(outer.begin(),
+                 !frames.empty() ? frames.front() : NativeFrame{.function = "(generated code)"});
+    return outer;
+  }
+  return frames;
+}
+
+bool Unwinder::IsWhole(const std::vector<NativeFrame>& frames) const {
+  // A wrong start does not lead through so many frames.
+  constexpr size_t kManyFrames = 12;
+  if (reached_interpreter_ || frames.size() >= kManyFrames) return true;
+  // A thread begins in two frames of the C library.
+  const auto is_libc = [](const NativeFrame& frame) {
+    return frame.library.find("/libc.so") != std::string::npos;
+  };
+  return frames.size() >= 3 && (frames.back().function == "_start" ||
+                                std::all_of(frames.end() - 2, frames.end(), is_libc));
+}
+
+std::vector<NativeFrame> Unwinder::FollowTables(const StackCopy& stack) {
+  reached_interpreter_ = false;
   if (session_ == nullptr) session_ = dwfl_begin(&Callbacks::kForFiles);
   // libdw learns the processor from the first file.
   if (session_ == nullptr || LibraryAt(stack.registers.back()) == nullptr) return {};
@@ -107,7 +146,7 @@ std::vector<NativeFrame> Unwinder::Unwind(const StackCopy& stack) {
 WholeStack Unwinder::UnwindWhole(const StackCopy& stack) {
   WholeStack whole;
   whole_ = &whole;
-  whole.frames = Unwind(stack);
+  whole.frames = FollowTables(stack);
   whole_ = nullptr;
   return whole;
 }

@@ -48,7 +48,8 @@ class Unwinder {
   Unwinder& operator=(const Unwinder&) = delete;
   ~Unwinder();
 
-  // Innermost first. It ends at Python's interpreter, at code with no tables, or with the copy.
+  // Innermost first. It ends at Python's interpreter or with the copy. Where the innermost code has
+  // no tables, a few frames just outside it may be missing.
   std::vector<NativeFrame> Unwind(const StackCopy& stack);
 
   // Goes on through Python's interpreter, and never guesses by frame pointers.
@@ -65,6 +66,8 @@ class Unwinder {
   };
   struct Callbacks;
 
+  std::vector<NativeFrame> FollowTables(const StackCopy& stack);
+  bool IsWhole(const std::vector<NativeFrame>& frames) const;
   // Null if no file's code is there.
   const Library* LibraryAt(uint64_t address);
   const std::string& FunctionAt(uint64_t address, const Library& library);
@@ -80,6 +83,7 @@ class Unwinder {
   std::vector<std::shared_ptr<const SymbolIndex>> kept_indexes_;
   const StackCopy* stack_ = nullptr;
   std::vector<NativeFrame> frames_;
+  bool reached_interpreter_ = false;
   WholeStack* whole_ = nullptr;  // During UnwindWhole.
 };
 

@@ -1,4 +1,4 @@
-"""Jobs that are slow for one reason each, or for none. Each runs on a thread until it is stopped."""
+"""Jobs that are slow for one reason each, or for none. Each runs on a thread until stopped."""
 
 import gc
 import itertools
@@ -60,6 +60,14 @@ def light():
     large = torch.randn(600, 600)
     while True:
         torch.mm(large, large)
+        yield
+
+
+def convolving():
+    convolution, images = nn.Conv2d(64, 64, 3), torch.randn(4, 64, 56, 56)
+    while True:
+        with torch.no_grad():
+            convolution(images)
         yield
 
 
@@ -162,6 +170,7 @@ def stuck():
 
 def start(name):
     def repeat():
+        torch.set_num_threads(1)  # MKL's count is each thread's own.
         for _ in globals()[name]():
             job["steps"] += 1
             warm.set()
