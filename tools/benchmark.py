@@ -134,7 +134,6 @@ def endurance(binary: Path, seconds: float) -> None:
     print(f"{seconds:.0f} s of decode: {calls:,} calls, {trace.report['lost_events']} events lost")
     print(f"Ctrl-C to table after it, s: {trace.seconds_to_table:.2f}")
     print(f"tracer's peak resident MB at each sixth of it: {', '.join(peaks)}")
-    print(f"capture bytes a call: {trace.capture_bytes / calls:.1f}")
 
 
 def run_steps(step: Step, steps: int) -> float:
@@ -219,9 +218,7 @@ def processor_seconds(pid: int) -> float:
 def read_capture(binary: Path, capture: Path) -> tuple[float, float]:
     """The seconds and the peak resident MB that `report` takes."""
     command = ["time", "-f%e %M", str(binary), "report", str(capture), "--json"]
-    seconds, kibibytes = subprocess.run(command, capture_output=True, check=True).stderr.split()[
-        -2:
-    ]
+    seconds, kibibytes = subprocess.run(command, capture_output=True, check=True).stderr.split()
     return float(seconds), int(kibibytes) * 1024 / 1e6
 
 
@@ -241,16 +238,13 @@ def throughput(binary: Path, rounds: int) -> None:
             readings = [read_capture(binary, capture) for _ in range(rounds)]
         events = trace.report["events"]
         calls = sum(row["count"] for row in trace.report["ops"])
+        consuming = events * count / (count + 20) / consumed / 1e6
+        seconds, megabytes = (list(column) for column in zip(*readings, strict=True))
         print(f"{count} steps of decode: {events:,} events, {trace.report['lost_events']} lost")
-        print(
-            f"  consumer, million events a second: {events * count / (count + 20) / consumed / 1e6:.2f}"
-        )
+        print(f"  consumer, million events a second: {consuming:.2f}")
         print(f"  capture bytes a call: {trace.capture_bytes / calls:.1f}")
-        print(f"  report, s: {spread([seconds for seconds, _ in readings])}")
-        print(
-            f"  report, million events a second: {spread([events / s / 1e6 for s, _ in readings])}"
-        )
-        print(f"  report, peak resident MB: {spread([megabytes for _, megabytes in readings])}")
+        print(f"  report, s: {spread(seconds)}; peak resident MB: {spread(megabytes)}")
+        print(f"  report, million events a second: {spread([events / s / 1e6 for s in seconds])}")
 
 
 def time_to_table(binary: Path) -> None:

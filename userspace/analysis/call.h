@@ -31,6 +31,9 @@ struct GpuUsage {
             SaturatingMultiply(launches, weight), SaturatingMultiply(allocated_bytes, weight),
             SaturatingMultiply(freed_bytes, weight)};
   }
+  bool is_zero() const {
+    return (static_cast<uint64_t>(time | wait) | launches | allocated_bytes | freed_bytes) == 0;
+  }
   bool operator==(const GpuUsage&) const = default;
 };
 
@@ -46,7 +49,7 @@ struct Usage {
     allocated_bytes = SaturatingAdd(allocated_bytes, other.allocated_bytes);
     freed_bytes = SaturatingAdd(freed_bytes, other.freed_bytes);
     flops = SaturatingAdd(flops, other.flops);
-    if (other.gpu != GpuUsage{}) gpu += other.gpu;
+    if (!other.gpu.is_zero()) gpu += other.gpu;
     return *this;
   }
   Usage operator*(uint32_t weight) const {

@@ -148,8 +148,9 @@ std::string FormatMemoryText(const MemoryReport& report, size_t rows, size_t wid
   if (std::any_of(report.devices.begin(), report.devices.end(),
                   [](const DeviceMemory& device) { return device.peak_is_lower_bound; })) {
     text += Wrap(
-        "\"At least\": for a part of the time older tensors were not counted, since events were "
-        "lost or the process had had no census yet.",
+        "\"At least\": for a part of the time older tensors were not counted, since the job was "
+        "traced in windows, events were lost, or there had been no census yet. --exact finds the "
+        "peak.",
         width);
   }
   for (const std::string& warning : report.coverage.warnings)

@@ -21,13 +21,13 @@ bool ProcessTranslator::Translate(const EventHeader& header, std::string_view ev
     OnThreadExit(thread, time);
     return false;
   }
-  if (header.kind == kEventOpEnter || header.kind == kEventOpExit)
-    FollowEarlyOp(thread, ValueAt<CallEvent>(event, 0), time < admitted_);
+  const bool is_call = header.kind == kEventOpEnter || header.kind == kEventOpExit;
+  if (is_call) FollowEarlyOp(thread, ValueAt<CallEvent>(event, 0), time < admitted_);
   if (time < admitted_) {
     OnEarlyEvent(thread, time, event);
     return false;
   }
-  if (host_.Translate(event, [&] { return StackWithOps(thread); })) return true;
+  if (!is_call && host_.Translate(event, [&] { return StackWithOps(thread); })) return true;
   // A probe may have been under way as the window closed.
   if (!is_in_window_ && header.kind != kEventPinned && header.kind != kEventPoolExhausted)
     return false;

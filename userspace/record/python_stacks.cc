@@ -89,9 +89,8 @@ void PythonStacks::Push(const PythonFrame& raw, StackId base, const EventHeader&
     frame.stack = stack.back().stack;
     frame.module = stack.back().module;
   }
-  Code unknown{.function = "(unknown)", .path = "(unknown)"};
   const auto found = codes_.find(raw.code);
-  Code& code = found != codes_.end() ? found->second : unknown;
+  Code& code = found != codes_.end() ? found->second : unknown_;
   if (!code.frame) {
     code.frame = StackFrame{
         .file = names_.Intern(code.path),
@@ -171,6 +170,7 @@ StackId PythonStacks::CompiledFunction(const PythonStack& stack) {
 std::optional<uint32_t> PythonStacks::LineOf(Code& code, const PythonFrame& raw) const {
   if (!target_.python) return std::nullopt;
   const PythonLayout& python = *target_.python;
+  if (code.line_table.empty()) return std::nullopt;
   const auto [entry, is_new] = code.lines.try_emplace(raw.position);
   if (is_new) {
     const uint64_t index = InstructionIndex(python, raw.code, raw.position);

@@ -75,6 +75,7 @@ class PythonStacks {
   absl::flat_hash_map<uint64_t, Code> codes_;
   // By thread and kind of event, since several can describe the same code at once.
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Code> unfinished_;
+  Code unknown_{.function = "(unknown)", .path = "(unknown)"};
   size_t code_bytes_ = 0;
   bool said_full_ = false;
   absl::flat_hash_map<StackId, std::optional<NameId>> kernel_names_;
