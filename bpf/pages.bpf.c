@@ -85,11 +85,17 @@ int OnSystemCall(__u64* arguments) {
   return NoteMapping(registers, arguments[1]);
 }
 
+// These probes report between windows too.
+static __always_inline void CountArrayHit(__u32 process) {
+  IsInWindow(process);
+  ++MeterOf(process)->array_hits;
+}
+
 // PyTraceMalloc_Track(domain, address, bytes), which numpy calls for each array's data whether or
 // not tracemalloc is on. An array often takes pages that a tensor touched first.
 UPROBE
 int OnArrayMade(struct pt_regs* regs) {
-  if (!IsInWindow(ProcessOfProbe(regs))) return 0;
+  CountArrayHit(ProcessOfProbe(regs));
   struct SiteEvent event = {.memory = {.address = ARGUMENT_2(regs), .bytes = ARGUMENT_3(regs)}};
   const __u64 to_next_page = -event.memory.address % kStackPageBytes;
   if (event.memory.bytes <= to_next_page) return 0;  // A page goes by its first byte.
@@ -99,5 +105,8 @@ int OnArrayMade(struct pt_regs* regs) {
 // PyTraceMalloc_Untrack(domain, address)
 UPROBE
 int OnArrayFreed(struct pt_regs* regs) {
-  return EmitAddress(regs, kEventArrayFreed, ARGUMENT_2(regs), 0);
+  CountArrayHit(ProcessOfProbe(regs));
+  struct MemoryEvent event = {MakeHeader(kEventArrayFreed, ProcessOfProbe(regs)), ARGUMENT_2(regs)};
+  Emit(&event, sizeof(event));
+  return 0;
 }

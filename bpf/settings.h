@@ -13,9 +13,10 @@ enum { kMeters = 4096, kBeatLabelWords = 8 };
 
 // What a process's uprobes have cost, and whether they report. Its id picks one of kMeters.
 struct Meter {
-  __u64 closed_at;  // 0 while its window is open.
-  __u64 cost;       // Nanoseconds: a bare trap for each hit, and the time spent on reading.
-  __u64 sampling;   // The nanoseconds that samples have taken from it.
+  __u64 closed_at;   // 0 while its window is open.
+  __u64 cost;        // Nanoseconds: a bare trap for each hit, and the time spent on reading.
+  __u64 sampling;    // The nanoseconds that samples have taken from it.
+  __u64 array_hits;  // These are in the cost too.
   __u64 beats;
   __u64 beat_hits;
   __u32 hits_per_beat;

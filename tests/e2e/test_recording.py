@@ -63,7 +63,8 @@ def test_an_op_that_straddles_the_start_or_end_is_not_time_outside_ops(torchtrac
         partial = rows_by_name(report, "partial_ops")["aten::tanh"]
         assert "aten::tanh" not in counts(report)
         assert partial["cpu_ns"] >= 0.2e9
-        assert report["outside_ops"]["cpu_ns"] + partial["cpu_ns"] == report["duration_ns"]
+        probes = report["duration_ns"] - report["outside_ops"]["cpu_ns"] - partial["cpu_ns"]
+        assert 0 <= probes < 1e6
 
 
 def test_several_pids_and_a_threads_id(torchtrace, start_target):

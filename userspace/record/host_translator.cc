@@ -49,10 +49,15 @@ StackId HostTranslator::StackOf(const SiteEvent& event, OuterStack outer) {
 bool HostTranslator::IsForTensor(const SiteEvent& fault) {
   if (storages_.Covers(fault.memory.address)) return true;
   const auto native = native_stacks_.find(fault.native_stack);
-  return native != native_stacks_.end() &&
-         std::any_of(native->second.begin(), native->second.end(), [&](const StackFrame& frame) {
-           return names_.TextOf(frame.function) == "c10::alloc_cpu";
-         });
+  if (native == native_stacks_.end()) return false;
+  const auto has = [&](std::string_view start) {
+    return std::any_of(native->second.begin(), native->second.end(), [&](const StackFrame& frame) {
+      return names_.TextOf(frame.function).starts_with(start);
+    });
+  };
+  // Between windows the ledger lacks new tensors. What an op touches is then taken for one.
+  return has("c10::alloc_cpu") || (storages_.is_blind() && has("at::_ops::") && !has("dnnl") &&
+                                   !has("malloc") && !has("operator new"));
 }
 
 bool HostTranslator::Translate(std::string_view bytes, OuterStack outer) {

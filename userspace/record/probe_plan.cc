@@ -41,6 +41,7 @@ class Planner {
 
   Sites& GroupOf(Probe probe, uint32_t payload) {
     if (probe == Probe::kLibraryLoad) return plan_.loader;
+    if (probe == Probe::kArrayMade || probe == Probe::kArrayFreed) return plan_.arrays;
     return probe == Probe::kStorageBirth && payload == kBirthRefused ? plan_.lasting : plan_.sites;
   }
 

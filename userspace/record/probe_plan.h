@@ -33,6 +33,7 @@ struct ProbePlan {
   UniqueFd file;  // Kept open only if there are sites.
   Sites loader;
   Sites lasting;  // These seldom fire, and stay in between windows.
+  Sites arrays;   // numpy's. They stay in for as long as they are cheap.
   Sites sites;
   std::vector<PlannedOp> ops;
   GpuPlan gpu;
@@ -52,8 +53,8 @@ struct ProbePlan {
     return found != sites.end() ? found->second.size() : 0;
   }
   bool has_sites() const {
-    return !loader.empty() || !lasting.empty() || !sites.empty() || has_ops() || !heap.empty() ||
-           !gpu.empty();
+    return !loader.empty() || !lasting.empty() || !arrays.empty() || !sites.empty() || has_ops() ||
+           !heap.empty() || !gpu.empty();
   }
   bool has_ops() const { return !ops.empty(); }
   bool has_allocator() const { return Count(Probe::kReporterDelete) + Count(Probe::kFreeCpu) > 0; }

@@ -41,6 +41,7 @@ Sites EntriesOf(uint32_t call, const ProbePlan& plan) {
 
 Windows::~Windows() {
   context_.pacer.Remove(id_);
+  context_.closer.Close(std::move(array_links_));
   context_.closer.Close(std::move(beat_links_));
 }
 
@@ -59,6 +60,8 @@ absl::Status Windows::Add(const std::vector<LoadedFile>& files, const Process& p
     if (std::none_of(files_.begin(), files_.end(), is_same)) files_.emplace_back(file);
   }
   const Attacher attacher{context_.programs, process, id_};
+  for (const OpPicker& file : std::span(files_).subspan(arrays_are_dear_ ? files_.size() : first))
+    TT_RETURN_IF_ERROR(attacher.Attach(file.plan(), file.plan().arrays, array_links_));
   if (opened_ == 0) return Open(attacher, is_paused);
   if (!is_open_) return absl::OkStatus();
   const bool every_op = is_paused || !context_.options.budget;
@@ -118,6 +121,8 @@ absl::Status Windows::AttachFiles(size_t first, const Attacher& attacher, bool e
     for (const auto& [probe, places] : plan.sites)
       sites[probe].insert(sites[probe].end(), places.begin(), places.end());
     TT_RETURN_IF_ERROR(attacher.Attach(plan, sites, links[LinkGroup::kOps]));
+    if (arrays_are_dear_)
+      TT_RETURN_IF_ERROR(attacher.Attach(plan, plan.arrays, links[LinkGroup::kOps]));
     TT_RETURN_IF_ERROR(attacher.Attach(plan, plan.gpu.shim_calls, links[LinkGroup::kShimCalls]));
     if (!has_shim)
       TT_RETURN_IF_ERROR(attacher.Attach(plan, plan.gpu.calls, links[LinkGroup::kGpuCalls]));
@@ -131,6 +136,7 @@ absl::Status Windows::Tend(const Process& process) {
   const Attacher attacher{context_.programs, process, id_};
   MeasureLoad(process.pid(), now);
   NoteClosing();
+  TendArrays(now);
   context_.pacer.SetStepCost(id_, context_.translator.Of(id_).step_costs().Estimate());
   TT_RETURN_IF_ERROR(TendBeat(attacher));
   // A reading that began between windows could not be squared with a window's events.
@@ -141,6 +147,21 @@ absl::Status Windows::Tend(const Process& process) {
   next_look_ = now + kLookInterval;
   TT_RETURN_IF_ERROR(AddNewOps(attacher));
   return FillIn(attacher, now);
+}
+
+// An array often takes pages that a tensor touched first, and only these probes then give its line.
+void Windows::TendArrays(Nanos now) {
+  constexpr double kMostShareOfBudget = 0.15;
+  if (arrays_are_dear_) return;
+  const uint64_t hits = context_.programs.MeterOf(id_).array_hits;
+  array_costs_.Add(
+      now, 2 * context_.trap_cost * static_cast<Nanos>(hits - std::exchange(array_hits_, hits)));
+  arrays_are_dear_ = static_cast<double>(array_costs_.Sum(now)) >
+                     kMostShareOfBudget * context_.options.budget.value_or(0) * kBudgetSpan;
+  if (!arrays_are_dear_) return;
+  LinkGroups links;
+  links[LinkGroup::kOps] = std::exchange(array_links_, {});
+  context_.pacer.Keep(id_, std::move(links));
 }
 
 void Windows::NoteClosing() {

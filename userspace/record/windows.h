@@ -43,6 +43,7 @@ class Windows {
   absl::Status AddNewOps(const Attacher& attacher);
   absl::Status FillIn(const Attacher& attacher, Nanos now);
   absl::Status TendBeat(const Attacher& attacher);
+  void TendArrays(Nanos now);
   void NoteClosing();
   void MeasureLoad(pid_t pid, Nanos now);
   Nanos CostOfFiles(size_t first);
@@ -58,6 +59,10 @@ class Windows {
   Nanos opened_at_ = 0;
   Nanos next_look_ = 0;
   std::set<NameId> late_ops_;
+  Links array_links_;
+  bool arrays_are_dear_ = false;  // They are then probed only in windows.
+  uint64_t array_hits_ = 0;
+  RecentCosts array_costs_;
   Links beat_links_;
   std::optional<BeatSite> beat_site_;
   std::optional<double> load_;

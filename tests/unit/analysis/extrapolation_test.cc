@@ -18,7 +18,8 @@ class WindowedJob {
     events_.emplace_back(SourceChange{now_, kProcess, Source::kOps, is_open});
   }
   void Mark(bool follows_silence = false, Nanos queued = 0) {
-    events_.emplace_back(Beat{now_, kMain, StepSource::kOptimizer, kStepLabel, follows_silence, queued});
+    events_.emplace_back(
+        Beat{now_, kMain, StepSource::kOptimizer, kStepLabel, follows_silence, queued});
   }
   void Calls(int count, NameId name = kAddmm) {
     for (; count > 0; --count, now_ += 2 * kMillisecond) {
