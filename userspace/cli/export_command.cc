@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/export_target.h"
+#include "cli/output_folder.h"
 #include "output/chrome_trace.h"
 #include "output/export_format.h"
 #include "output/flame_graph.h"
@@ -51,7 +52,7 @@ class Exporter {
   absl::Status ExportTensorboard() const {
     const auto make_file =
         [&](const std::string& name) -> absl::StatusOr<std::unique_ptr<PendingFile>> {
-      TT_RETURN_IF_ERROR(MakeExportFolder(command_.output));
+      TT_RETURN_IF_ERROR(MakeOutputFolder(command_.output));
       return ExportFile::Create(std::filesystem::path(command_.output) / name, Compression::kGzip);
     };
     TT_ASSIGN_OR_RETURN(const size_t traces, WriteTensorboardTraces(survey_, source_, make_file));

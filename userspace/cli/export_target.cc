@@ -1,12 +1,6 @@
 #include "cli/export_target.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
-
-#include <cerrno>
-#include <filesystem>
-
-#include "target/invoking_user.h"
 
 namespace torchtrace {
 
@@ -29,24 +23,6 @@ absl::Status ExportFile::Keep() {
   TT_RETURN_IF_ERROR(Explain(stream_.Finish(), file_ ? file_->path() : "standard output",
                              "Make room, or use -o to write somewhere else."));
   return file_ ? file_->Publish() : absl::OkStatus();
-}
-
-absl::Status MakeExportFolder(const std::string& path) {
-  std::filesystem::path folder;
-  for (const std::filesystem::path& part : std::filesystem::path(path)) {
-    folder /= part;
-    std::error_code ignored;
-    if (std::filesystem::is_directory(folder, ignored)) continue;
-    if (mkdir(folder.c_str(), ACCESSPERMS) != 0) {
-      return SystemError(errno, "cannot make the folder " + folder.string(),
-                         "Use -o to name a folder, new or not, in a place that is writable.");
-    }
-    if (const std::optional<User> user = InvokingUser()) {
-      // Some file systems have no owners to set, and the folder is of use all the same.
-      [[maybe_unused]] const int changed = lchown(folder.c_str(), user->uid, user->gid);
-    }
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace torchtrace

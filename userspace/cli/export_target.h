@@ -29,7 +29,4 @@ class ExportFile final : public PendingFile {
   ByteStream stream_;
 };
 
-// Makes the folder and its parents, for the user who ran sudo, unless they are there.
-absl::Status MakeExportFolder(const std::string& path);
-
 }  // namespace torchtrace

@@ -12,7 +12,8 @@ namespace torchtrace {
 
 class OutputFile {
  public:
-  // A device or a FIFO is written as it is. A symbolic link is refused.
+  // A device or a FIFO is written as it is. A symbolic link is refused, and so is another
+  // user's FIFO.
   static absl::StatusOr<std::unique_ptr<OutputFile>> Create(const std::string& path);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
@@ -26,15 +27,20 @@ class OutputFile {
   absl::Status Publish();
 
  private:
-  explicit OutputFile(std::string path) : path_(std::move(path)) {}
+  OutputFile(std::string path, UniqueFd folder, std::string name)
+      : path_(std::move(path)), folder_(std::move(folder)), name_(std::move(name)) {}
 
+  absl::Status OpenInPlace();
   absl::Status OpenUnpublished();
+  absl::Status CannotWrite(int error) const;
   std::string DescriptorPath() const;
 
   std::string path_;
+  UniqueFd folder_;
+  std::string name_;
   // Until it is published it has no name, or where that cannot be, a temporary one.
   bool is_unnamed_ = false;
-  std::string temporary_path_;
+  std::string temporary_name_;
   UniqueFd fd_;
 };
 

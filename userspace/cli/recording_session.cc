@@ -12,6 +12,7 @@
 #include "capture/reader.h"
 #include "cli/console.h"
 #include "cli/report_command.h"
+#include "target/invoking_user.h"
 
 namespace torchtrace {
 namespace {
@@ -59,6 +60,7 @@ absl::StatusOr<std::unique_ptr<RecordingSession>> RecordingSession::Create(
     if (!session->spool_.valid())
       return SystemError(errno, "cannot make a temporary file",
                          "Use -o to write to a regular file.");
+    GiveToInvokingUser(session->spool_.get());
     session->spool_writer_.emplace(session->spool_.get());
   }
   return session;

@@ -1,5 +1,6 @@
 #include "target/invoking_user.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
 #include <unistd.h>
@@ -28,6 +29,13 @@ std::optional<User> InvokingUser() {
     getgrouplist(user.name.c_str(), user.gid, user.groups.data(), &count);
   }
   return user;
+}
+
+void GiveToInvokingUser(int fd) {
+  const std::optional<User> user = InvokingUser();
+  if (!user) return;
+  // Some file systems have no owners to set, and the output is of use all the same.
+  [[maybe_unused]] const int changed = fchownat(fd, "", user->uid, user->gid, AT_EMPTY_PATH);
 }
 
 }  // namespace torchtrace

@@ -20,4 +20,7 @@ struct User {
 // Nothing unless this is root by way of sudo.
 std::optional<User> InvokingUser();
 
+// Makes an open file or folder theirs, if there is such a user.
+void GiveToInvokingUser(int fd);
+
 }  // namespace torchtrace
