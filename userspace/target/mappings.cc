@@ -2,8 +2,11 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <charconv>
@@ -13,6 +16,7 @@
 #include <optional>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "target/memory.h"
 #include "target/process.h"
@@ -82,7 +86,8 @@ std::vector<Mapping> ParseMappings(std::string_view maps) {
     mapping.executable = permissions[2] == 'x';
     mapping.shared = permissions[3] == 's';
     mapping.file.device = makedev(major, minor);
-    mapping.path = line.substr(path_start);
+    // A newline is all that the kernel escapes here.
+    mapping.path = absl::StrReplaceAll(line.substr(path_start), {{"\\012", "\n"}});
     mappings.push_back(std::move(mapping));
   }
   return mappings;
@@ -119,8 +124,21 @@ absl::StatusOr<UniqueFd> OpenMappedFile(pid_t pid, const Mapping& mapping) {
 }
 
 absl::StatusOr<UniqueFd> OpenFileOfProcess(pid_t pid, const std::string& path) {
-  return OpenRegularFile(
-      fmt::format("/proc/{}/{}/{}", pid, path.starts_with('/') ? "root" : "cwd", path), path);
+  const bool is_absolute = path.starts_with('/');
+  const std::string start = fmt::format("/proc/{}/{}", pid, is_absolute ? "root" : "cwd");
+  const UniqueFd folder(open(start.c_str(), O_PATH | O_CLOEXEC));
+  if (!folder.valid()) return SystemError(errno, "cannot open " + path);
+  open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS};
+  how.resolve |= is_absolute ? RESOLVE_IN_ROOT : RESOLVE_BENEATH;
+  const UniqueFd handle(
+      static_cast<int>(syscall(SYS_openat2, folder.get(), path.c_str(), &how, sizeof how)));
+  struct stat info {};
+  if (!handle.valid() || fstat(handle.get(), &info) != 0)
+    return SystemError(errno, "cannot open " + path);
+  // The kernel's own files claim to be empty, and reading some of them blocks or drains them.
+  if (!S_ISREG(info.st_mode) || info.st_size == 0)
+    return Problem(absl::StatusCode::kInvalidArgument, path + " is not a file with contents");
+  return OpenForReading(fmt::format("/proc/self/fd/{}", handle.get()));
 }
 
 bool MapsFileOnDisk(pid_t pid, Range range) {

@@ -65,7 +65,8 @@ absl::StatusOr<std::vector<Mapping>> ReadMappings(pid_t pid,
 // The very file that is mapped, even in a container or after it was deleted or replaced.
 absl::StatusOr<UniqueFd> OpenMappedFile(pid_t pid, const Mapping& mapping);
 
-// A regular file, by the path that the process knows it by.
+// A regular file that is not empty, by the path that the process knows it by. No link leads out of
+// the process's root folder, nor a relative path out of its current one.
 absl::StatusOr<UniqueFd> OpenFileOfProcess(pid_t pid, const std::string& path);
 
 // For a range that was mapped as a whole. False if it is shared memory, or is gone.

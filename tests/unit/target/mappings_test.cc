@@ -1,6 +1,7 @@
 #include "target/mappings.h"
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 namespace torchtrace {
 namespace {
@@ -17,6 +18,14 @@ TEST(Mappings, PathsKeepTheirSpaces) {
   EXPECT_TRUE(mappings[0].executable);
   EXPECT_EQ(mappings[1].path, "");
   EXPECT_FALSE(mappings[1].executable);
+}
+
+TEST(Mappings, AProcessCannotNameTheKernelsFilesAsItsSource) {
+  EXPECT_TRUE(OpenFileOfProcess(getpid(), "/etc/passwd").ok());
+  EXPECT_FALSE(OpenFileOfProcess(getpid(), "/proc/self/status").ok());
+  EXPECT_FALSE(OpenFileOfProcess(getpid(), "/dev/null").ok());
+  EXPECT_FALSE(OpenFileOfProcess(getpid(), "/proc/self/root/etc/passwd").ok());
+  EXPECT_FALSE(OpenFileOfProcess(getpid(), "../../../../../../../../etc/passwd").ok());
 }
 
 }  // namespace
