@@ -44,7 +44,7 @@ absl::Status PrintResult(std::string_view text) {
   ClearStatus();
   const absl::Status written = WriteAll(STDOUT_FILENO, text);
   if (absl::IsCancelled(written)) return absl::OkStatus();
-  return Explain(written, "standard output", "Send it somewhere that has room.");
+  return Explain(written, "standard output", "Send it somewhere that is open and has room.");
 }
 
 void Say(std::string_view message) {

@@ -14,10 +14,11 @@ absl::StatusOr<int> Run(const PrintCommand& command) {
 
 namespace {
 
-// If one were closed, the capture would take its number and get the messages meant for it.
+// If one were closed, the capture would take its number and get the messages meant for it. The
+// stand-in takes no writes, so that a result is not lost in silence, and a command does not get it.
 void OpenStandardDescriptors() {
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDONLY | O_CLOEXEC);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "target/launched_command.h"
 
 #include <grp.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -29,6 +30,8 @@ bool Become(const User& user) {
   argv.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) argv.push_back(argument.data());
   argv.push_back(nullptr);
+  // Capabilities that were granted for tracing are not for the job.
+  prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
   if (!user || Become(*user)) execvp(argv[0], argv.data());
   const int error = errno;
   send(channel, &error, sizeof error, MSG_NOSIGNAL);
