@@ -7,6 +7,7 @@ if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES 
 endif()
 
 option(BUILD_TESTING "Build the unit tests" ON)
+option(TORCHTRACE_STATIC "Link every library but glibc into the program" ON)
 option(TORCHTRACE_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -30,6 +31,7 @@ endforeach()
 if(TARGET cupti_headers)
   add_subdirectory(cupti_shim)
 endif()
+add_subdirectory(tools/packaging)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -106,6 +106,14 @@ def memory_cgroup():
     folder.rmdir()
 
 
+@pytest.fixture(scope="session")
+def on_the_stand_in(request):
+    """The start of a command that runs the rest with a GPU."""
+    folder = Path(request.config.getoption("build"), "tests/cuda_stand_in").resolve()
+    preload = f"LD_PRELOAD={folder}/libcuda.so.1 {folder}/libcupti.so.13"
+    return ["env", preload, f"CUDA_STAND_IN_MEMORY={1000 << 20}"]
+
+
 @pytest.fixture(scope="module")
 def slow_target(python):
     target = Target([python, TARGETS / "slow.py"])

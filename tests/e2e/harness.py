@@ -5,7 +5,9 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).parents[2]
 TARGETS = Path(__file__).parent / "targets"
@@ -13,6 +15,7 @@ NOBODY = 65534
 TARGET_ENVIRONMENT = {**os.environ, "PYTHONPATH": f"{TARGETS}:{ROOT / 'tools'}"}
 # torchtrace would wrap its text to this, which pytest's readline sets for pytest-xdist's workers.
 TARGET_ENVIRONMENT.pop("COLUMNS", None)
+AS_IF_SUDO = {**TARGET_ENVIRONMENT, "SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}
 
 
 def wait_until(condition, seconds=30):
@@ -54,6 +57,13 @@ def status_field(pid, key):
 def limit_memory(cgroup, size):
     version_1 = cgroup / "memory.limit_in_bytes"
     (version_1 if version_1.exists() else cgroup / "memory.max").write_text(str(size))
+
+
+def output_of(*command, **options):
+    command = [str(word) for word in command]
+    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
 
 
 def inside(cgroup):
@@ -122,6 +132,15 @@ class Tracer(Child):
 
     def report(self):
         return json.loads(self.stop())
+
+
+@contextmanager
+def workplace(binary):
+    """A Torchtrace for a fixture that outlasts a test. Its children are closed at the end."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory()))
+        folder.chmod(0o755)
+        yield Torchtrace(binary, folder, lambda child: stack.enter_context(closing(child)))
 
 
 class Torchtrace:

@@ -15,14 +15,6 @@ MS = 1_000_000
 
 
 @pytest.fixture(scope="module")
-def on_the_stand_in(request):
-    """The start of a command that runs the rest with a GPU."""
-    folder = Path(request.config.getoption("build"), "tests/cuda_stand_in").resolve()
-    preload = f"LD_PRELOAD={folder}/libcuda.so.1 {folder}/libcupti.so.13"
-    return ["env", preload, f"CUDA_STAND_IN_MEMORY={1000 * MIB}"]
-
-
-@pytest.fixture(scope="module")
 def shim_variable(binary):
     return f"CUDA_INJECTION64_PATH={binary.parents[1]}/lib/torchtrace/libtorchtrace_cupti.so"
 

@@ -33,6 +33,9 @@ function(torchtrace_find_cupti_headers)
     # The tests need version 13, which a toolkit may not be.
     set(roots ${torchtrace_fetched_cuda}/13 $ENV{CUDA_HOME} /usr/local/cuda /usr
               ${torchtrace_fetched_cuda}/12)
+    if(SKBUILD)  # pip has installed the headers that pyproject.toml asks for in one of these.
+      list(PREPEND roots ${CMAKE_PREFIX_PATH})
+    endif()
   endif()
   foreach(root IN LISTS roots)
     torchtrace_add_cuda_headers(cupti_headers ${root})

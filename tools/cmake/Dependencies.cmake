@@ -21,3 +21,8 @@ endfunction()
 torchtrace_find_header_library(cli11 CLI/CLI.hpp)
 torchtrace_find_header_library(protozero protozero/pbf_reader.hpp)
 torchtrace_find_header_library(rapidjson rapidjson/writer.h)
+
+set(torchtrace_fmt fmt::fmt)
+if(TORCHTRACE_STATIC)
+  include(${CMAKE_CURRENT_LIST_DIR}/StaticLibraries.cmake)
+endif()

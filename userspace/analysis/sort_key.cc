@@ -85,6 +85,13 @@ absl::StatusOr<Measure> ParseSortKey(std::string_view key) {
                  fmt::format("Use one of: {}.", fmt::join(names, ", ")));
 }
 
+std::vector<std::string> SortKeyNames() {
+  std::vector<std::string> names;
+  names.reserve(kKeys.size());
+  for (const auto& [name, measure] : kKeys) names.emplace_back(name);
+  return names;
+}
+
 void SortRows(std::vector<OpRow>& rows, Measure measure) {
   std::stable_sort(rows.begin(), rows.end(), [&](const OpRow& a, const OpRow& b) {
     return std::pair(ValueOf(a, measure), a.self.time) >

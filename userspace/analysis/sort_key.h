@@ -1,6 +1,7 @@
 // The orders in which rows can be listed, under torch.profiler's names for them.
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -29,6 +30,7 @@ enum class Measure {
 };
 
 absl::StatusOr<Measure> ParseSortKey(std::string_view key);
+std::vector<std::string> SortKeyNames();
 
 // Largest first. Ties go by own time, then keep their order.
 void SortRows(std::vector<OpRow>& rows, Measure measure);

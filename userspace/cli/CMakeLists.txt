@@ -7,6 +7,7 @@ torchtrace_add_layer(cli
 
 add_executable(torchtrace main.cc)
 target_link_libraries(torchtrace PRIVATE torchtrace_cli)
+target_link_options(torchtrace PRIVATE ${torchtrace_program_link_options} LINKER:-z,relro,-z,now)
 torchtrace_set_warnings(torchtrace)
 set_target_properties(torchtrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS torchtrace)

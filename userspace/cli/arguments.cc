@@ -7,6 +7,8 @@
 #include <array>
 #include <charconv>
 
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "analysis/metric.h"
 #include "capture/writer.h"
 #include "cli/export_target.h"
@@ -27,6 +29,9 @@ constexpr const char* kSummary =
   torchtrace memory FILE [options]         show its memory: timeline, peak and what grows
   torchtrace export FILE [options]         write it as a flame graph, a trace or a table
 )";
+
+constexpr std::string_view kTopOrders =
+    "total, growth, time_left, anonymous, shared, files, swap or name";
 
 absl::Status UsageError(std::string_view cause,
                         std::string_view remedy = "See `torchtrace --help`.") {
@@ -81,6 +86,37 @@ absl::StatusOr<std::string> KnownName(const std::string& text) {
   return text;
 }
 
+// From a list such as "a, b or c".
+std::vector<std::string> WordsOfList(std::string_view list) {
+  return absl::StrSplit(absl::StrReplaceAll(std::string(list), {{" or ", ", "}}), ", ");
+}
+
+std::vector<std::string> ChoicesOf(const std::string& command, const std::string& option) {
+  if (option == "format") return WordsOfList(kExportFormats);
+  if (option == "metric") return WordsOfList(kMetricNames);
+  if (option == "group-by") return WordsOfList("shapes, stack, module, thread or process");
+  if (option == "sort-by") return command == "top" ? WordsOfList(kTopOrders) : SortKeyNames();
+  return {};
+}
+
+CommandGrammar GrammarOf(const CLI::App& app, const std::string& name) {
+  CommandGrammar command{.name = name, .help = app.get_description()};
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->get_positional()) {
+      command.reads_capture = true;
+      continue;
+    }
+    const std::string& long_name = option->get_lnames().front();
+    command.options.push_back(
+        {.letter = option->get_snames().empty() ? "" : option->get_snames().front(),
+         .name = long_name,
+         .value = option->get_items_expected_max() == 0 ? "" : option->get_type_name(),
+         .choices = ChoicesOf(name, long_name),
+         .help = option->get_description()});
+  }
+  return command;
+}
+
 class Parser {
  public:
   Parser() {
@@ -118,6 +154,13 @@ class Parser {
     }
     TT_RETURN_IF_ERROR(bad_value_);
     return app_.get_subcommands().empty() ? Recording(launches) : Subcommand(launches);
+  }
+
+  Grammar Describe() const {
+    Grammar grammar{.recording = GrammarOf(app_, "")};
+    for (const CLI::App* sub : app_.get_subcommands([](const CLI::App*) { return true; }))
+      grammar.subcommands.push_back(GrammarOf(*sub, sub->get_name()));
+    return grammar;
   }
 
  private:
@@ -308,7 +351,7 @@ class Parser {
     AddValue(command, "--interval", "TIME", top_.interval, ParseDuration,
              "The time between readings. Default: 1s");
     AddValue(command, "--sort-by", "KEY", top_.sort_by, ParseTopOrder,
-             "total (default), growth, time_left, anonymous, shared, files, swap or name");
+             fmt::format("{}. Default: total", kTopOrders));
   }
 
   void AddDoctor() {
@@ -361,5 +404,7 @@ class Parser {
 absl::StatusOr<Command> ParseArguments(std::vector<std::string> arguments) {
   return Parser().Parse(std::move(arguments));
 }
+
+Grammar DescribeArguments() { return Parser().Describe(); }
 
 }  // namespace torchtrace

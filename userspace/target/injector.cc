@@ -223,7 +223,7 @@ class Injection {
   const LibraryToLoad& library_;
   absl::Duration patience_;
   SafePointJudge judge_;
-  std::minstd_rand random_{std::random_device()()};
+  std::minstd_rand random_{static_cast<uint32_t>(absl::ToUnixNanos(absl::Now()))};
   std::set<pid_t> seen_;
   // By the call's text, which includes the stack pointer. A thread is not woken for these again.
   std::map<std::string, absl::Status> unsafe_waits_;
