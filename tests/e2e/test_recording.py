@@ -12,9 +12,7 @@ import time
 
 import pytest
 
-from harness import NOBODY, TARGET_ENVIRONMENT, Target, counts, rows_by_name
-
-AS_IF_SUDO = {**TARGET_ENVIRONMENT, "SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}
+from harness import AS_IF_SUDO, NOBODY, TARGET_ENVIRONMENT, Target, counts, rows_by_name
 
 
 @pytest.mark.parametrize("options", [[], ["--json"], ["--sort-by", "count", "--rows", "3"]])
@@ -116,21 +114,6 @@ def test_a_static_program_with_no_reporter_and_an_op_with_no_exit(torchtrace, ad
     row = rows_by_name(report)["aten::fill_"]
     assert (row["count"], row["allocated_bytes"], row["freed_bytes"]) == (10, 10_000, 10_000)
     assert any("aten::leap" in warning for warning in report["warnings"])
-
-
-def test_a_full_disk_ends_the_recording_with_its_table(torchtrace, start_target):
-    target = start_target("model.py", "decode")
-    target.send("run", 10**6)
-    small_disk = 'mount -t tmpfs -o size=64k tmpfs "$PWD" && cd "$PWD" && exec "$@"'
-    prefix = ["unshare", "--mount", "sh", "-c", small_disk, "sh"]
-    result = torchtrace.run("-p", target.pid, prefix=prefix, status=1)
-    assert "No space left on device" in result.stderr
-    assert "aten::addmm" in result.stdout
-
-
-def test_a_command_runs_as_the_user_who_ran_sudo(torchtrace):
-    result = torchtrace.run("--", "sh", "-c", "id -u; id -G; echo $USER", env=AS_IF_SUDO)
-    assert result.stdout.split() == [str(NOBODY), str(NOBODY), "nobody"]
 
 
 def test_forks_too_brief_to_probe_count_against_coverage(torchtrace, target):
