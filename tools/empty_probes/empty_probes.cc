@@ -3,9 +3,9 @@
 // ends.
 #include <cstdio>
 
+#include <fmt/format.h>
 #include "absl/strings/numbers.h"
 #include "base/status.h"
-#include "fmt/format.h"
 #include "record/attacher.h"
 #include "record/op_picker.h"
 

@@ -1,10 +1,10 @@
 #include "analysis/line_times.h"
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <map>
 #include "analysis/describe.h"
 #include "base/saturating.h"
-#include "fmt/format.h"
 
 namespace torchtrace {
 namespace {

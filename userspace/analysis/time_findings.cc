@@ -1,11 +1,11 @@
 #include "analysis/time_findings.h"
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <optional>
 #include "analysis/describe.h"
 #include "analysis/line_shares.h"
 #include "analysis/line_times.h"
-#include "fmt/format.h"
 
 namespace torchtrace {
 namespace {

@@ -1,9 +1,9 @@
 #include "output/time_output.h"
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <map>
 #include "base/text.h"
-#include "fmt/format.h"
 #include "output/grid.h"
 #include "output/tensor_text.h"
 

@@ -1,7 +1,7 @@
 #include "record/pool_setting.h"
 
+#include <fmt/format.h>
 #include "base/file.h"
-#include "fmt/format.h"
 #include "target/mappings.h"
 
 namespace torchtrace {

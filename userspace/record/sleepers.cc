@@ -1,7 +1,7 @@
 #include "record/sleepers.h"
 
+#include <fmt/format.h>
 #include <algorithm>
-#include "fmt/format.h"
 #include "record/kernel_clock.h"
 #include "target/process.h"
 #include "target/thread_stacks.h"

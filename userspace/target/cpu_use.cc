@@ -7,11 +7,11 @@
 #include <ctime>
 #include <thread>
 
+#include <fmt/format.h>
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "analysis/cgroup_path.h"
 #include "base/file.h"
-#include "fmt/format.h"
 #include "target/cgroup_tree.h"
 
 namespace torchtrace {
