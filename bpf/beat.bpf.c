@@ -1,6 +1,6 @@
 // One probe that fires at the same place in each step. It stays in between windows, to count the
 // steps there, and it closes a window on a step's edge.
-#include "bpf/common.h"
+#include "bpf/cookie.h"
 
 // record_function_enter_new(result, name)
 static __always_inline int EntersLabel(struct pt_regs* regs, const struct Meter* meter) {

@@ -70,10 +70,6 @@ static __always_inline __u32 CurrentTid(void) {
   return tracer_pid_namespace == 0 ? (__u32)bpf_get_current_pid_tgid() : VisibleId(CurrentTask());
 }
 
-static __always_inline __u32 ProcessOfProbe(struct pt_regs* regs) {
-  return bpf_get_attach_cookie(regs) >> 32;
-}
-
 // 0 unless it is traced.
 static __always_inline __u32 CurrentProcess(void) {
   const __u32 pid = VisiblePid(CurrentTask());
@@ -106,15 +102,6 @@ static __always_inline struct EventHeader MakeHeader(__u32 kind, __u32 process) 
 static __always_inline int Emit(void* event, __u64 size) {
   if (bpf_ringbuf_output(&events, event, size, BPF_RB_NO_WAKEUP) == 0) return 1;
   __sync_fetch_and_add(&lost_events, 1);
-  return 0;
-}
-
-static __always_inline int EmitAddress(struct pt_regs* regs, __u32 kind, __u64 address,
-                                       __u64 bytes) {
-  const __u32 process = ProcessOfProbe(regs);
-  if (!IsInWindow(process)) return 0;
-  struct MemoryEvent event = {MakeHeader(kind, process), address, bytes};
-  Emit(&event, sizeof(event));
   return 0;
 }
 

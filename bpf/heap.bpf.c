@@ -1,4 +1,5 @@
 // malloc and its family. Only a thread's outermost call counts: they are built on one another.
+#include "bpf/cookie.h"
 #include "bpf/native_stack.h"
 
 static __always_inline int EmitHeapAddress(struct pt_regs* regs, __u32 kind, __u64 address) {
@@ -7,7 +8,7 @@ static __always_inline int EmitHeapAddress(struct pt_regs* regs, __u32 kind, __u
 
 UPROBE
 int OnHeapCall(struct pt_regs* regs) {
-  const __u32 site = bpf_get_attach_cookie(regs);
+  const __u32 site = CookieOf(regs);
   struct ThreadState* thread = CurrentThread(1);
   if (!thread) {
     __sync_fetch_and_add(&lost_events, 1);
@@ -51,7 +52,7 @@ static __always_inline __u64 SampledBytes(__u64 bytes) {
 
 UPROBE
 int OnHeapReturn(struct pt_regs* regs) {
-  const __u64 cookie = bpf_get_attach_cookie(regs);
+  const __u64 cookie = CookieOf(regs);
   const __u32 site = cookie;
   struct ThreadState* thread = CurrentThread(0);
   if (!thread ||

@@ -44,6 +44,18 @@ struct sched_entity {
   struct cfs_rq* cfs_rq;
 };
 
+struct trace_uprobe {
+  unsigned long offset;
+};
+
+struct uprobe_dispatch_data {
+  struct trace_uprobe* tu;
+};
+
+struct uprobe_task {
+  unsigned long vaddr;  // While a tracefs uprobe fires, the address of its uprobe_dispatch_data.
+};
+
 struct task_struct {
   unsigned int __state;
   struct sched_entity se;
@@ -53,6 +65,7 @@ struct task_struct {
   struct task_struct* group_leader;
   struct pid* thread_pid;
   struct signal_struct* signal;
+  struct uprobe_task* utask;
   struct thread_struct thread;
 };
 

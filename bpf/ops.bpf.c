@@ -1,6 +1,6 @@
 // Entries to and exits from everything that gets a row, and the catch of an exception, which skips
 // exits.
-#include "bpf/common.h"
+#include "bpf/cookie.h"
 #include "bpf/items.h"
 #include "bpf/python_stack.h"
 
@@ -52,7 +52,7 @@ static __always_inline void AddItems(struct ThreadState* thread, const struct Ca
 
 UPROBE
 int OnOpEnter(struct pt_regs* regs) {
-  const __u64 cookie = bpf_get_attach_cookie(regs);
+  const __u64 cookie = CookieOf(regs);
   if (!IsInWindow(cookie >> 32)) return 0;
   const __u64 started = bpf_ktime_get_ns();
   const struct CallPlan* plan = &call_plans[AT_MOST((__u32)cookie, kMaxCallPlans - 1)];
@@ -81,7 +81,7 @@ int OnOpEnter(struct pt_regs* regs) {
 }
 
 static __always_inline int EmitLeaving(struct pt_regs* regs, __u32 kind) {
-  const __u64 cookie = bpf_get_attach_cookie(regs);
+  const __u64 cookie = CookieOf(regs);
   if (!IsInWindow(cookie >> 32)) return 0;
   struct CallEvent event = {MakeHeader(kind, cookie >> 32), STACK_POINTER(regs), (__u32)cookie};
   Emit(&event, sizeof(event));
@@ -112,7 +112,7 @@ int OnLabelEnd(struct pt_regs* regs) {
 // The payload is a Span.
 UPROBE
 int OnSpanEnd(struct pt_regs* regs) {
-  return EmitAddress(regs, kEventLabelEnd, (__u32)bpf_get_attach_cookie(regs), 0);
+  return EmitAddress(regs, kEventLabelEnd, (__u32)CookieOf(regs), 0);
 }
 
 // impl::set_gradient_edge(variable, edge). An Edge starts with a pointer to its node.

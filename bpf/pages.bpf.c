@@ -1,4 +1,5 @@
 // Where resident memory comes from: a sample of page faults, and the calls that map and unmap.
+#include "bpf/cookie.h"
 #include "bpf/native_stack.h"
 #include "bpf/sample.h"
 

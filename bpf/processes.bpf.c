@@ -1,5 +1,5 @@
 // Follows the job's processes through fork, exec, library loads and exit.
-#include "bpf/common.h"
+#include "bpf/cookie.h"
 
 SEC("raw_tracepoint/sched_process_fork")
 int OnFork(struct bpf_raw_tracepoint_args* context) {
@@ -33,6 +33,7 @@ int OnExit(struct bpf_raw_tracepoint_args* context) {
   const struct FollowedProcess* process = bpf_map_lookup_elem(&followed, &pid);
   if (!process) return 0;
   if (BPF_CORE_READ(task, signal, live.counter) == 0) {
+    if (uses_tracefs) bpf_map_delete_elem(&probed_processes, &pid);
     // Threads that exit together may each see 0, but only one can delete.
     if (bpf_map_delete_elem(&followed, &pid) != 0) return 0;
     EmitLifecycle(BPF_CORE_READ(task, signal, oom_mm) ? kLifecycleOutOfMemory : kLifecycleExit, pid,

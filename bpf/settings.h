@@ -9,6 +9,13 @@ struct FollowedProcess {
   __u32 hold_signal;  // If not 0, raised at each library load for the tracer to intercept.
 };
 
+// A key of the `site_payloads` map.
+struct SiteKey {
+  __u64 event;  // The cookie of its tracefs event.
+  __u64 file_offset;
+};
+enum { kMaxTracefsSites = 131072 };
+
 enum { kMeters = 4096, kBeatLabelWords = 8 };
 
 // What a process's uprobes have cost, and whether they report. Its id picks one of kMeters.

@@ -1,5 +1,5 @@
 // Takes the CUPTI shim's records out of the target.
-#include "bpf/common.h"
+#include "bpf/cookie.h"
 
 // torchtrace_shim_batch(batch, bytes)
 UPROBE

@@ -1,5 +1,5 @@
 // The births and deaths of tensor storages: c10's allocators, and the ways around them.
-#include "bpf/common.h"
+#include "bpf/cookie.h"
 #include "bpf/python_stack.h"
 
 #define TENSOR_STORAGE_OFFSET 16
@@ -110,7 +110,7 @@ static __always_inline int ReadBirth(__u32 site, const unsigned long* arguments,
 // One program serves all that need a Python stack, since each takes long to verify.
 UPROBE
 int OnStorageBirth(struct pt_regs* regs) {
-  const __u64 cookie = bpf_get_attach_cookie(regs);
+  const __u64 cookie = CookieOf(regs);
   if (!IsInWindow(cookie >> 32) && (__u32)cookie < kBirthRefused) return 0;
   struct ThreadState* thread = CurrentThread(1);
   struct EntryRegisters entry;

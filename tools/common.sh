@@ -42,6 +42,26 @@ fetch_cuda() {
   done
 }
 
+# Unpacks what tests/vm boots of Debian 12's kernel into .vm. Installing it would change how this
+# machine boots.
+fetch_older_kernel() {
+  [[ ! -d .vm ]] || return 0
+  step "Fetching Linux 6.1 into .vm"
+  local package folder
+  as_root apt-get update --quiet
+  package=$(apt-cache depends linux-image-amd64 2>/dev/null | grep -Eo 'linux-image-6\.1\.[^ ]+' || true)
+  if [[ -z $package ]]; then
+    echo "Only Debian 12 has that package, so tests/vm will be skipped." >&2
+    return 0
+  fi
+  folder=$(mktemp -d)
+  (cd "$folder" && apt-get download --quiet "$package")
+  dpkg-deb --fsys-tarfile "$folder"/*.deb | tar -x -C "$folder" --wildcards \
+    './boot/vmlinuz-*' '*/virtio/*.ko' '*/9p/*.ko' '*/netfs.ko' '*/fscache.ko'
+  rm "$folder"/*.deb
+  mv "$folder" .vm
+}
+
 # Whether tools/cmake/Cupti.cmake will find a toolkit that it can use.
 has_cuda_toolkit() {
   local root

@@ -7,6 +7,7 @@ tools/install-deps.sh --test
 make_venv .venv -r tools/requirements-dev.txt
 make_venv .venv-consumers -r tools/requirements-consumers.txt
 fetch_cuda 12 13
+fetch_older_kernel
 build -DBUILD_TESTING=ON
 
 step "Unit tests"

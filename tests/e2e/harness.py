@@ -36,6 +36,22 @@ def counts(report):
     return {name: row["count"] for name, row in rows_by_name(report).items()}
 
 
+def build_target(name, folder):
+    """Compiles targets/NAME.cc, with none of its allocations optimized away."""
+    flags = ["-std=c++20", "-O1", "-fno-builtin", "-fno-allocation-dce", "-pthread", "-w"]
+    subprocess.run(["g++", *flags, "-o", folder / name, TARGETS / f"{name}.cc"], check=True)
+    return folder / name
+
+
+def assert_counts_steps(report, steps):
+    """For an exact recording of targets/threaded_stand_in.cc."""
+    assert counts(report) == {"aten::outer": steps, "aten::inner": 3 * steps}
+    inner = rows_by_name(report)["aten::inner"]
+    assert inner["exceptions"] == steps
+    assert inner["allocated_bytes"] == inner["freed_bytes"] == 2000 * steps
+    assert report["lost_events"] == 0
+
+
 def line_of(script, mark):
     """The location of the line in a target that ends with the comment `# mark`."""
     lines = (TARGETS / script).read_text().splitlines()
@@ -59,6 +75,12 @@ def limit_memory(cgroup, size):
 def inside(cgroup):
     """The start of a command that runs the rest in the cgroup."""
     return ["sh", "-c", f'echo $$ > {cgroup}/cgroup.procs && exec "$@"', "sh"]
+
+
+def with_only(capabilities):
+    """The start of a command that runs the rest as nobody, with those capabilities."""
+    grants = [f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}"]
+    return ["setpriv", f"--reuid={NOBODY}", *grants]
 
 
 class Child:

@@ -7,7 +7,9 @@ import struct
 
 import pytest
 
-from harness import NOBODY, Child, Target, counts
+from harness import NOBODY, Child, Target, counts, with_only
+
+BPF, PERF_EVENT_OPEN = 321, 298
 
 
 def assert_explained(result, cause, remedy):
@@ -28,12 +30,12 @@ def lockdown(modes):
     return after_mounting(f"mount -t tmpfs tmpfs {folder} && echo '{modes}' > {folder}/lockdown")
 
 
-def bpf_fails_with(error):
+def fails_with(error, system_call=BPF):
     def install_seccomp_filter():
-        load_number, jump_if_equal, answer, bpf = 0x20, 0x15, 0x06, 321
+        load_number, jump_if_equal, answer = 0x20, 0x15, 0x06
         instructions = [
             (load_number, 0, 0, 0),
-            (jump_if_equal, 0, 1, bpf),
+            (jump_if_equal, 0, 1, system_call),
             (answer, 0, 0, 0x00050000 | error),
             (answer, 0, 0, 0x7FFF0000),
         ]
@@ -47,8 +49,8 @@ def bpf_fails_with(error):
 
 OBSTACLES = {
     "not root": ({"user": NOBODY}, "sudo"),
-    "no BPF system call": (bpf_fails_with(errno.ENOSYS), "CONFIG_BPF_SYSCALL"),
-    "BPF system call is forbidden": (bpf_fails_with(errno.EPERM), "seccomp"),
+    "no BPF system call": (fails_with(errno.ENOSYS), "CONFIG_BPF_SYSCALL"),
+    "BPF system call is forbidden": (fails_with(errno.EPERM), "seccomp"),
     "no uprobes": (
         after_mounting("mount -t tmpfs x /sys/bus/event_source"),
         "CONFIG_UPROBE_EVENTS",
@@ -66,11 +68,43 @@ OBSTACLES = {
 @pytest.mark.parametrize("cause", OBSTACLES)
 def test_an_unfit_machine(torchtrace, sleeper, cause):
     options, remedy = OBSTACLES[cause]
-    assert_explained(torchtrace.run("-p", sleeper.pid, status=1, **options), cause, remedy)
+    result = torchtrace.run("-p", sleeper.pid, status=1, **options)
+    assert_explained(result, cause, remedy)
+    assert "`torchtrace snapshot`, `top` and `report` work" in result.stderr
     doctor = torchtrace.run("doctor", status=1, **options).stdout
     assert cause in doctor
     assert remedy in doctor
     assert list(torchtrace.folder.iterdir()) == []
+
+
+def test_what_still_works_in_a_container_with_no_privilege(torchtrace, start_target):
+    container = ["setpriv", "--bounding-set=-all,+dac_override"]
+    confined = {"prefix": container, **fails_with(errno.EPERM)}
+    target = start_target("ops.py", prefix=container)
+    _, capture = torchtrace.record(target, "sines", 2)
+
+    def run(*arguments):
+        return json.loads(torchtrace.run(*arguments, "--json", **confined).stdout)
+
+    refused = torchtrace.run("-p", target.pid, status=1, **confined)
+    assert_explained(refused, "CAP_BPF, CAP_PERFMON, CAP_SYS_PTRACE missing", "snapshot")
+    assert counts(run("report", capture)) == {"aten::sin": 2}
+    (process,) = run("snapshot", "-p", target.pid)["processes"]
+    assert process["tensors"] == torchtrace.snapshot(target)[0]["tensors"] != []
+    assert target.pid in [each["pid"] for each in run("top", "--once")["processes"]]
+
+
+def test_without_perf_events_only_the_samples_are_missing(torchtrace, adopt, stand_in):
+    confined = fails_with(errno.EPERM, PERF_EVENT_OPEN)
+    cause = "perf_event_open is forbidden here, most likely by the seccomp filter"
+    target = adopt(Target([stand_in])).wait_until_ready()
+    tracer = torchtrace.attach(target, **confined)
+    target.call("fill", 2)
+    report = tracer.report()
+    assert counts(report) == {"aten::fill_": 2}
+    assert any("no samples" in warning and cause in warning for warning in report["warnings"])
+    checks = json.loads(torchtrace.run("doctor", "--json", **confined).stdout)["checks"]
+    assert cause in next(check["detail"] for check in checks if check["name"] == "sampler")
 
 
 def test_a_fit_machine(torchtrace):
@@ -137,10 +171,6 @@ def test_wrong_usage_has_its_own_status(torchtrace):
 
 
 def test_the_least_capabilities_and_a_library_they_cannot_open(torchtrace, adopt, stand_in):
-    def with_only(capabilities):
-        grants = [f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}"]
-        return ["setpriv", f"--reuid={NOBODY}", *grants]
-
     target = adopt(Target([stand_in])).wait_until_ready()  # It lies in a folder private to root.
     least = "+bpf,+perfmon,+sys_ptrace"
     refused = torchtrace.run("-p", target.pid, prefix=with_only(least), status=1)

@@ -5,17 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from harness import TARGET_ENVIRONMENT, TARGETS, Target, line_of
+from harness import TARGET_ENVIRONMENT, Target, build_target, line_of
 
 ALLOCATORS = ["", "libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
 
 
 @pytest.fixture(scope="session")
 def program(tmp_path_factory):
-    path = tmp_path_factory.mktemp("allocations") / "allocations"
-    flags = ["-O1", "-fno-builtin", "-fno-allocation-dce", "-fomit-frame-pointer", "-pthread", "-w"]
-    subprocess.run(["g++", *flags, "-o", path, TARGETS / "allocations.cc"], check=True)
-    return path
+    return build_target("allocations", tmp_path_factory.mktemp("allocations"))
 
 
 def folded(torchtrace, capture, metric):

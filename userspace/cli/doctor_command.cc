@@ -8,6 +8,7 @@
 #include "cli/console.h"
 #include "output/json_writer.h"
 #include "record/diagnosis.h"
+#include "record/privileges.h"
 
 namespace torchtrace {
 namespace {
@@ -24,8 +25,9 @@ std::string FormatText(const Diagnosis& diagnosis) {
                     status.ok() ? *check.result : CauseOf(status)));
     if (!RemedyOf(status).empty()) add("fix     " + RemedyOf(status));
   }
-  add(diagnosis.ok() ? "Ready to record."
-                     : "Recording will not work until that is mended. `torchtrace report` does.");
+  add(diagnosis.ok()
+          ? "Ready to record."
+          : fmt::format("Recording will not work until that is mended. {}", kWorksWithoutBpf));
   return text;
 }
 

@@ -32,7 +32,10 @@ RecordingLimits LimitsOf(const RecordCommand& command) {
 
 // For a command, it also sets the variable that makes the driver load the shim.
 absl::StatusOr<ProbeOptions> PrepareShim(const RecordCommand& command) {
-  ProbeOptions options{.budget = command.budget, .step_on = command.report.query.step_on, .traces_heap = command.heap, .finalizes_cupti = command.finalize_cupti};
+  ProbeOptions options{.budget = command.budget,
+                       .step_on = command.report.query.step_on,
+                       .traces_heap = command.heap,
+                       .finalizes_cupti = command.finalize_cupti};
   const absl::StatusOr<std::string> shim = FindShimFile();
   if (command.inject) {
     TT_ASSIGN_OR_RETURN(options.shim_to_inject, shim);
@@ -73,7 +76,7 @@ absl::StatusOr<int> FinishCommand(Recorder& recorder, const LaunchedCommand& lau
 }  // namespace
 
 absl::StatusOr<int> Run(const RecordCommand& command) {
-  for (const Check& check : CheckHost()) TT_RETURN_IF_ERROR(check.result.status());
+  TT_RETURN_IF_ERROR(RequireFitHost());
   for (const pid_t pid : command.pids) TT_RETURN_IF_ERROR(Process::Open(pid).status());
   std::optional<Cgroup> cgroup;
   if (!command.cgroup.empty()) {

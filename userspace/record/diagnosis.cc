@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "record/plan_cache.h"
+#include "record/sampler.h"
 #include "record/self_test.h"
 #include "record/shim_file.h"
 #include "target/process.h"
@@ -18,11 +19,25 @@ class DiscardingSink final : public RecordSink {
   void Consume(const Record& /*record*/) override {}
 };
 
-absl::StatusOr<std::string> TryProbes() {
-  TT_ASSIGN_OR_RETURN(const std::unique_ptr<ProbePrograms> programs, ProbePrograms::Load());
+absl::StatusOr<std::string> TryProbes(ProbePrograms& programs) {
   LinkCloser closer;
-  TT_ASSIGN_OR_RETURN(const Nanos cost, TestProbes(*programs, closer));
-  return fmt::format("uprobe_multi sees every thread, at {} a hit", FormatDuration(cost));
+  TT_ASSIGN_OR_RETURN(const Nanos cost, TestProbes(programs, closer));
+  return fmt::format("{} sees every thread, at {} a hit",
+                     programs.uses_tracefs() ? "tracefs" : "uprobe_multi", FormatDuration(cost));
+}
+
+// A recording can do without it.
+std::string TrySampler(const ProbePrograms& programs) {
+  const absl::Status started = Sampler(programs).Start();
+  if (started.ok()) return "available";
+  return fmt::format("there will be no samples: {}. {}", CauseOf(started), RemedyOf(started));
+}
+
+void DiagnoseKernel(Diagnosis& diagnosis) {
+  const absl::StatusOr<std::unique_ptr<ProbePrograms>> programs = ProbePrograms::Load();
+  if (!programs.ok()) return diagnosis.checks.push_back({"probes", programs.status()});
+  diagnosis.checks.push_back({"probes", TryProbes(**programs)});
+  diagnosis.checks.push_back({"sampler", TrySampler(**programs)});
 }
 
 absl::StatusOr<NewCode> PlanJob(pid_t root) {
@@ -75,7 +90,7 @@ bool Diagnosis::ok() const {
 
 Diagnosis Diagnose(std::optional<pid_t> job) {
   Diagnosis diagnosis{.checks = CheckHost()};
-  if (diagnosis.ok()) diagnosis.checks.push_back({"probes", TryProbes()});
+  if (diagnosis.ok()) DiagnoseKernel(diagnosis);
   diagnosis.checks.push_back(
       {"CUPTI shim", FindShimFile().value_or("not installed, so there will be no kernel times")});
   if (const absl::Status status = job ? DiagnoseJob(*job, diagnosis) : absl::OkStatus();

@@ -1,19 +1,15 @@
 #include "record/host_checks.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <linux/bpf.h>
-#include <linux/capability.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <charconv>
 #include <filesystem>
 
 #include "base/file.h"
-#include "target/process.h"
+#include "record/privileges.h"
 
 namespace torchtrace {
 namespace {
@@ -25,44 +21,6 @@ absl::Status Unusable(std::string_view cause, std::string_view remedy) {
 }
 
 bool Exists(const char* path) { return access(path, F_OK) == 0 || errno == EACCES; }
-
-bool InInitialUserNamespace() {
-  constexpr ino_t kInitialUserNamespace = 0xEFFFFFFD;
-  struct stat info {};
-  return stat("/proc/self/ns/user", &info) != 0 || info.st_ino == kInitialUserNamespace;
-}
-
-std::vector<std::string_view> MissingCapabilities() {
-  const std::string status = ReadFile("/proc/self/status").value_or("");
-  const std::string_view hex = StatusField(status, "CapEff");
-  uint64_t effective = 0;
-  std::from_chars(hex.data(), hex.data() + hex.size(), effective, 16);
-  const auto has = [&](int capability) { return (effective >> capability & 1) != 0; };
-  std::vector<std::string_view> missing;
-  if (!has(CAP_BPF) && !has(CAP_SYS_ADMIN)) missing.emplace_back("CAP_BPF");
-  if (!has(CAP_PERFMON) && !has(CAP_SYS_ADMIN)) missing.emplace_back("CAP_PERFMON");
-  if (!has(CAP_SYS_PTRACE)) missing.emplace_back("CAP_SYS_PTRACE");
-  return missing;
-}
-
-Finding CheckPrivileges() {
-  const std::vector<std::string_view> missing = MissingCapabilities();
-  if (!missing.empty()) {
-    const bool is_root = geteuid() == 0;
-    return Problem(
-        absl::StatusCode::kPermissionDenied,
-        fmt::format("{}: {} missing", is_root ? "root here is restricted" : "not root",
-                    fmt::join(missing, ", ")),
-        is_root
-            ? "Run torchtrace on the host, or give the container these capabilities."
-            : "Run it with sudo, or with these capabilities. `torchtrace report` needs neither.");
-  }
-  if (!InInitialUserNamespace()) {
-    return Unusable("this is root only inside a user namespace, which may not use BPF",
-                    "Run torchtrace with sudo on the host. It can trace into containers.");
-  }
-  return geteuid() == 0 ? "root" : "CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE";
-}
 
 Finding CheckProcfs() {
   std::error_code error;
@@ -85,11 +43,7 @@ Finding CheckBpf() {
                     "Use a kernel built with CONFIG_BPF_SYSCALL, as distributions' are. Sandboxes "
                     "such as gVisor have none.");
   }
-  if (errno == EPERM || errno == EACCES) {
-    return Unusable("the BPF system call is forbidden here",
-                    "Run torchtrace with sudo on the host, or lift the seccomp, AppArmor or "
-                    "SELinux rule (docker run --privileged).");
-  }
+  if (errno == EPERM || errno == EACCES) return WhyBpfIsForbidden(Privileges::OfSelf());
   return "available";
 }
 
@@ -119,9 +73,22 @@ Finding CheckBtf() {
 }  // namespace
 
 std::vector<Check> CheckHost() {
-  return {
-      {"/proc and /sys", CheckProcfs()}, {"privileges", CheckPrivileges()}, {"BPF", CheckBpf()},
-      {"lockdown", CheckLockdown()},     {"uprobes", CheckUprobes()},       {"BTF", CheckBtf()}};
+  return {{"/proc and /sys", CheckProcfs()},
+          {"privileges", CheckCapabilities(Privileges::OfSelf())},
+          {"BPF", CheckBpf()},
+          {"lockdown", CheckLockdown()},
+          {"uprobes", CheckUprobes()},
+          {"BTF", CheckBtf()}};
+}
+
+absl::Status RequireFitHost() {
+  for (const Check& check : CheckHost()) {
+    const absl::Status& status = check.result.status();
+    if (status.ok()) continue;
+    return Problem(status.code(), CauseOf(status),
+                   fmt::format("{} {}", RemedyOf(status), kWorksWithoutBpf));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace torchtrace

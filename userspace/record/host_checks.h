@@ -16,4 +16,7 @@ struct Check {
 // The checks that load nothing. The first failure is the one to mend first.
 std::vector<Check> CheckHost();
 
+// That failure, if there is one, with what works in spite of it.
+absl::Status RequireFitHost();
+
 }  // namespace torchtrace

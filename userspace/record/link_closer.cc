@@ -11,7 +11,7 @@ LinkCloser::~LinkCloser() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void LinkCloser::Close(UniqueFd link) {
+void LinkCloser::Close(Link link) {
   // They mostly sleep, and closes that wait at the same time share one wait.
   constexpr size_t kMaxWorkers = 48;
   {
@@ -29,7 +29,7 @@ void LinkCloser::Close(Links links) {
 
 void LinkCloser::Work() {
   while (true) {
-    UniqueFd link;  // Outlives the lock.
+    Link link;  // Outlives the lock.
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [this] { return finishing_ || !links_.empty(); });
     if (links_.empty()) return;

@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "record/probe.h"
+#include "record/link.h"
 
 namespace torchtrace {
 
@@ -18,7 +18,7 @@ class LinkCloser {
   ~LinkCloser();
 
   // Any thread may call these.
-  void Close(UniqueFd link);
+  void Close(Link link);
   void Close(Links links);
 
  private:
@@ -26,7 +26,7 @@ class LinkCloser {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<UniqueFd> links_;
+  std::deque<Link> links_;
   bool finishing_ = false;
   std::vector<std::thread> workers_;
 };

@@ -1,11 +1,12 @@
 // The kinds of uprobe, and the places in a file that get them.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <map>
 #include <vector>
 
-#include "base/file.h"
+#include "record/link.h"
 
 namespace torchtrace {
 
@@ -37,9 +38,10 @@ enum class Probe : uint8_t {
 struct Site {
   uint64_t file_offset = 0;
   uint32_t payload = 0;  // Comes back in the site's events.
+
+  auto operator<=>(const Site&) const = default;
 };
 
-using Links = std::vector<UniqueFd>;
 using Sites = std::map<Probe, std::vector<Site>>;
 
 }  // namespace torchtrace

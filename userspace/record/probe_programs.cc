@@ -3,42 +3,22 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <fmt/format.h>
-#include <linux/perf_event.h>
 #include <probes.skel.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
-#include <string>
-#include <vector>
+#include <string_view>
+
+#include "record/multi_route.h"
+#include "record/namespaces.h"
+#include "record/perf_event.h"
+#include "record/tracefs_route.h"
 
 namespace torchtrace {
 namespace {
-
-// BPF_TRACE_UPROBE_MULTI and its part of bpf_attr. The headers and libbpf of Debian 12 and Ubuntu
-// 22.04 predate both.
-constexpr uint32_t kUprobeMulti = 48;
-constexpr uint32_t kAtReturn = 1;
-
-struct UprobeMultiRequest {
-  uint32_t program_fd;
-  uint32_t target_fd;
-  uint32_t attach_type;
-  uint32_t link_flags;
-  const char* path;
-  const uint64_t* offsets;
-  const uint64_t* reference_counter_offsets;
-  const uint64_t* cookies;
-  uint32_t count;
-  uint32_t flags;
-  uint32_t pid;
-  uint32_t padding;
-};
-static_assert(sizeof(UprobeMultiRequest) == 64);
 
 bpf_program* ProgramFor(const probes& skeleton, Probe probe) {
   switch (probe) {
@@ -93,10 +73,13 @@ int PrintLibbpfMessage(libbpf_print_level level, const char* format, va_list arg
 }
 
 uint32_t NestedPidNamespace() {
-  constexpr ino_t kInitialPidNamespace = 0xEFFFFFFC;
-  struct stat info {};
-  if (stat("/proc/self/ns/pid", &info) != 0 || info.st_ino == kInitialPidNamespace) return 0;
-  return static_cast<uint32_t>(info.st_ino);
+  const uint64_t own = PidNamespaceOf(getpid()).value_or(kInitialPidNamespace);
+  return own == kInitialPidNamespace ? 0 : static_cast<uint32_t>(own);
+}
+
+bool NeedsTracefs() {
+  const char* forced = std::getenv("TORCHTRACE_TRACEFS");
+  return (forced != nullptr && std::string_view(forced) == "1") || !MultiRoute::IsUsable();
 }
 
 PythonOffsets OffsetsOf(const PythonLayout& python, PythonRuntime runtime) {
@@ -141,32 +124,37 @@ bool IsOfType(const bpf_program* program, std::string_view type) {
 
 absl::StatusOr<UniqueFd> OpenSoftwareEvent(perf_event_attr settings, pid_t tid, int processor,
                                            const bpf_program* program) {
-  settings.size = sizeof settings;
   settings.type = PERF_TYPE_SOFTWARE;
-  UniqueFd event(static_cast<int>(
-      syscall(SYS_perf_event_open, &settings, tid, processor, -1, PERF_FLAG_FD_CLOEXEC)));
-  if (!event.valid() || ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, bpf_program__fd(program)) != 0)
-    return SystemError(errno, "perf_event_open");
+  TT_ASSIGN_OR_RETURN(UniqueFd event, OpenPerfEvent(settings, tid, processor));
+  if (ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, bpf_program__fd(program)) != 0)
+    return SystemError(errno, "cannot put a program on a perf event");
   return event;
 }
 
 absl::Status LoadFailure(int error) {
-  return SystemError(error, "the kernel refused torchtrace's BPF programs",
-                     "Run `torchtrace doctor`. TORCHTRACE_DEBUG=1 shows the kernel's reasons.");
+  return SystemError(
+      error, "the kernel refused torchtrace's BPF programs",
+      "They need Linux 5.15 or later. TORCHTRACE_DEBUG=1 shows the kernel's reasons.");
 }
 
 }  // namespace
 
 void ProbePrograms::Destroyer::operator()(probes* skeleton) const { probes__destroy(skeleton); }
 
-absl::Status ProbePrograms::LoadSkeleton(bool with_heap) {
+absl::Status ProbePrograms::LoadSkeleton(bool with_heap, bool for_tracefs) {
   skeleton_.reset(probes__open());
   probes* skeleton = skeleton_.get();
   if (skeleton == nullptr) return LoadFailure(errno);
   skeleton->rodata->tracer_pid_namespace = NestedPidNamespace();
+  if (for_tracefs) {
+    skeleton->rodata->uses_tracefs = 1;
+    bpf_map__set_max_entries(skeleton->maps.site_payloads, kMaxTracefsSites);
+    bpf_map__set_max_entries(skeleton->maps.probed_processes,
+                             bpf_map__max_entries(skeleton->maps.followed));
+  }
   bpf_program* program = nullptr;
   bpf_object__for_each_program(program, skeleton->obj) {
-    if (IsOfType(program, "uprobe"))
+    if (!for_tracefs && IsOfType(program, "uprobe"))
       bpf_program__set_expected_attach_type(program, static_cast<bpf_attach_type>(kUprobeMulti));
   }
   bpf_program__set_autoload(skeleton->progs.OnHeapReturn, with_heap);  // It is slow to verify.
@@ -185,38 +173,32 @@ absl::Status ProbePrograms::LoadSkeleton(bool with_heap) {
 absl::StatusOr<std::unique_ptr<ProbePrograms>> ProbePrograms::Load(bool with_heap) {
   libbpf_set_print(PrintLibbpfMessage);
   std::unique_ptr<ProbePrograms> programs(new ProbePrograms);
-  TT_RETURN_IF_ERROR(programs->LoadSkeleton(with_heap));
+  TT_RETURN_IF_ERROR(programs->LoadSkeleton(with_heap, NeedsTracefs()));
   const probes* skeleton = programs->skeleton_.get();
+  if (programs->uses_tracefs()) {
+    programs->route_ = std::make_unique<TracefsRoute>(bpf_map__fd(skeleton->maps.site_payloads),
+                                                      bpf_map__fd(skeleton->maps.probed_processes));
+  } else {
+    programs->route_ = std::make_unique<MultiRoute>();
+  }
   TT_ASSIGN_OR_RETURN(programs->events_, Ring::Open(bpf_map__fd(skeleton->maps.events)));
   TT_ASSIGN_OR_RETURN(programs->lifecycle_, Ring::Open(bpf_map__fd(skeleton->maps.lifecycle)));
   return programs;
 }
 
-absl::StatusOr<UniqueFd> ProbePrograms::Attach(Probe probe, int file_fd,
-                                               std::span<const Site> sites, pid_t pid,
-                                               ProcessId process) const {
+absl::StatusOr<Link> ProbePrograms::Attach(Probe probe, int file_fd, std::span<const Site> sites,
+                                           pid_t pid, ProcessId process) const {
   // To the kernel, 0 means every process that maps the file.
   if (pid <= 0) return Problem(absl::StatusCode::kInternal, "probes need a process");
-  std::vector<uint64_t> offsets;
-  std::vector<uint64_t> cookies;
-  for (const Site& site : sites) {
-    offsets.push_back(site.file_offset);
-    cookies.push_back(static_cast<uint64_t>(process) << 32 | site.payload);
-  }
-  const std::string path = fmt::format("/proc/self/fd/{}", file_fd);
-  UprobeMultiRequest request{
-      .program_fd = static_cast<uint32_t>(bpf_program__fd(ProgramFor(*skeleton_, probe))),
-      .attach_type = kUprobeMulti,
-      .path = path.c_str(),
-      .offsets = offsets.data(),
-      .cookies = cookies.data(),
-      .count = static_cast<uint32_t>(sites.size()),
-      .flags = probe == Probe::kHeapUretprobe ? kAtReturn : 0,
-      .pid = static_cast<uint32_t>(pid)};
-  UniqueFd link(static_cast<int>(syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof request)));
-  if (!link.valid()) return SystemError(errno, "the kernel refused the uprobes");
-  return link;
+  return route_->Attach({.program_fd = bpf_program__fd(ProgramFor(*skeleton_, probe)),
+                         .file_fd = file_fd,
+                         .sites = sites,
+                         .at_return = probe == Probe::kHeapUretprobe,
+                         .pid = pid,
+                         .process = process});
 }
+
+bool ProbePrograms::uses_tracefs() const { return skeleton_->rodata->uses_tracefs != 0; }
 
 absl::StatusOr<UniqueFd> ProbePrograms::SamplePageFaults(pid_t tid, uint64_t period) const {
   perf_event_attr settings{};
@@ -267,6 +249,7 @@ void ProbePrograms::UpdateFollowed(pid_t pid, FollowedProcess settings) const {
 
 void ProbePrograms::Unfollow(pid_t pid) const {
   bpf_map_delete_elem(bpf_map__fd(skeleton_->maps.followed), &pid);
+  bpf_map_delete_elem(bpf_map__fd(skeleton_->maps.probed_processes), &pid);
   ForgetBystanders();
 }
 

@@ -15,6 +15,7 @@
 #include "record/call_table.h"
 #include "record/probe.h"
 #include "record/ring.h"
+#include "record/uprobe_route.h"
 #include "target/process_layout.h"
 
 struct probes;
@@ -27,8 +28,9 @@ class ProbePrograms {
 
   // Puts `probe` on the sites of an open file, for one process and no other. Closing the result
   // removes them.
-  absl::StatusOr<UniqueFd> Attach(Probe probe, int file_fd, std::span<const Site> sites, pid_t pid,
-                                  ProcessId process) const;
+  absl::StatusOr<Link> Attach(Probe probe, int file_fd, std::span<const Site> sites, pid_t pid,
+                              ProcessId process) const;
+  bool uses_tracefs() const;
 
   // Samples the page faults of a thread, and of those that it starts, until the result is closed.
   absl::StatusOr<UniqueFd> SamplePageFaults(pid_t tid, uint64_t period) const;
@@ -69,9 +71,10 @@ class ProbePrograms {
   };
 
   ProbePrograms() = default;
-  absl::Status LoadSkeleton(bool with_heap);
+  absl::Status LoadSkeleton(bool with_heap, bool for_tracefs);
 
   std::unique_ptr<probes, Destroyer> skeleton_;
+  std::unique_ptr<UprobeRoute> route_;
   std::unique_ptr<Ring> events_;
   std::unique_ptr<Ring> lifecycle_;
   size_t published_calls_ = 0;

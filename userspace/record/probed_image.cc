@@ -94,7 +94,8 @@ absl::StatusOr<bool> ProbedImage::FindCode(const Process& process) {
       target_.Learn(plan.layout, file.bias, plan.path);
       can_gain_code_ |= plan.can_gain_code;
       if (!plan.loader.empty() && context_.options.allows_uprobes()) {
-        TT_RETURN_IF_ERROR((Attacher{context_.programs, process, id_}.Attach(plan, plan.loader, links_)));
+        TT_RETURN_IF_ERROR(
+            (Attacher{context_.programs, process, id_}.Attach(plan, plan.loader, links_)));
         look = true;
       }
       if (plan.has_sites()) pending_.push_back(file);
@@ -125,7 +126,8 @@ absl::Status ProbedImage::AttachLasting(const ProbePlan& plan, const Attacher& a
   TT_RETURN_IF_ERROR(attacher.Attach(plan, plan.lasting, links_));
   if (context_.options.traces_heap) {
     TT_RETURN_IF_ERROR(attacher.Attach(
-        plan, MayUseUretprobes(target_.pid) ? plan.heap.with_uretprobes : plan.heap.without_uretprobes,
+        plan,
+        MayUseUretprobes(target_.pid) ? plan.heap.with_uretprobes : plan.heap.without_uretprobes,
         links_));
   }
   return plan.gpu.empty() ? absl::OkStatus() : gpu_.Attach(plan, attacher);
@@ -151,7 +153,8 @@ absl::Status ProbedImage::LearnRuntime() {
   if (!target_.python || target_.runtime.gil != 0) return absl::OkStatus();
   target_.runtime = FindPythonRuntime(ProcessMemory(target_.pid), *target_.python,
                                       target_.layout.python_runtime.value_or(0));
-  return target_.runtime.gil != 0 ? context_.programs.PublishLayout(id_, target_) : absl::OkStatus();
+  return target_.runtime.gil != 0 ? context_.programs.PublishLayout(id_, target_)
+                                  : absl::OkStatus();
 }
 
 void ProbedImage::RecordAllowance() {
@@ -178,7 +181,7 @@ void ProbedImage::SamplePageFaults(const Process& process) {
   for (const pid_t tid : ListIds(fmt::format("/proc/{}/task", process.pid()))) {
     absl::StatusOr<UniqueFd> event = context_.programs.SamplePageFaults(tid, kFaultsPerSample);
     if (event.ok()) {
-      links_.push_back(*std::move(event));
+      links_.emplace_back(*std::move(event));
     } else if (!ThreadCommand(process.pid(), tid).empty() && !absl::IsNotFound(event.status())) {
       return context_.notices.Add(
           fmt::format("Page faults cannot be sampled, so resident memory has no stacks: {}.",

@@ -23,7 +23,7 @@ absl::Status Sampler::Start() {
   for (int processor = 0; processor < sysconf(_SC_NPROCESSORS_CONF); ++processor) {
     absl::StatusOr<UniqueFd> timer = programs_.SampleProcessor(processor, kTimerPeriod);
     refusal.Update(timer.status());  // One that is offline refuses too.
-    if (timer.ok()) timers_.push_back(*std::move(timer));
+    if (timer.ok()) timers_.emplace_back(*std::move(timer));
   }
   if (!timers_.empty()) return absl::OkStatus();
   // Waits alone would make the job look idle.

@@ -9,20 +9,22 @@
 #include "binary/processor.h"
 #include "record/kernel_clock.h"
 #include "target/mappings.h"
+#include "target/memory.h"
 
 namespace torchtrace {
 namespace {
 
 constexpr int kHitsPerRound = 200;
 constexpr size_t kRounds = 9;
+constexpr uint32_t kTestPayload = 7;
 
-absl::StatusOr<UniqueFd> ProbeSelf(const ProbePrograms& programs) {
+absl::StatusOr<Link> ProbeSelf(const ProbePrograms& programs) {
   const auto address = reinterpret_cast<uint64_t>(&TorchtraceProbeTarget);
   TT_ASSIGN_OR_RETURN(const std::vector<Mapping> mappings, ReadMappings(getpid()));
   for (const Mapping& mapping : mappings) {
     if (address < mapping.start || address >= mapping.end) continue;
     TT_ASSIGN_OR_RETURN(const UniqueFd file, OpenForReading("/proc/self/exe"));
-    const std::array sites = {Site{.file_offset = address - mapping.start + mapping.offset}};
+    const std::array sites = {Site{address - mapping.start + mapping.offset, kTestPayload}};
     return programs.Attach(Probe::kOpExit, file.get(), sites, getpid(), ProcessId::kNone);
   }
   return Problem(absl::StatusCode::kInternal, "cannot find torchtrace's own code");
@@ -30,7 +32,10 @@ absl::StatusOr<UniqueFd> ProbeSelf(const ProbePrograms& programs) {
 
 size_t CountEvents(Ring& ring) {
   size_t count = 0;
-  ring.Drain([&](std::string_view /*event*/) { return ++count > 0; });
+  ring.Drain([&](std::string_view event) {
+    if (ValueAt<CallEvent>(event, 0).call == kTestPayload) ++count;
+    return true;
+  });
   return count;
 }
 
@@ -49,13 +54,10 @@ Nanos MedianHitCost() {
 }  // namespace
 
 absl::StatusOr<Nanos> TestProbes(ProbePrograms& programs, LinkCloser& closer) {
-  absl::StatusOr<UniqueFd> link = ProbeSelf(programs);
-  if (absl::IsPermissionDenied(link.status())) {
-    return Explain(link.status(), "a test probe failed",
-                   "Run torchtrace with sudo on the host: this kernel asks for more privilege.");
-  }
+  absl::StatusOr<Link> link = ProbeSelf(programs);
   TT_RETURN_IF_ERROR(
-      Explain(link.status(), "this kernel has no uprobe_multi", "Use Linux 6.6 or later."));
+      Explain(link.status(), "a test probe failed",
+              "Run torchtrace with sudo on the host. --budget 0 samples with no probes."));
   const Nanos cost = MedianHitCost();
   const size_t own_hits = CountEvents(programs.events());
   std::thread(TorchtraceProbeTarget).join();
@@ -67,8 +69,8 @@ absl::StatusOr<Nanos> TestProbes(ProbePrograms& programs, LinkCloser& closer) {
   }
   if (other_thread_hits != 1) {
     return Problem(absl::StatusCode::kFailedPrecondition,
-                   "this kernel's uprobe_multi sees only a process's main thread",
-                   "Update the kernel. Linux 6.10 has the fix, as do recent 6.6 and 6.9 releases.");
+                   "this kernel's uprobes see only a process's main thread",
+                   "Set TORCHTRACE_TRACEFS=1, or update the kernel.");
   }
   return cost;
 }

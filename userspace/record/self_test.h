@@ -8,8 +8,8 @@
 
 namespace torchtrace {
 
-// Checks that uprobe_multi exists and sees every thread, and gives the cost of one probe hit.
-// Run it before any other probe is attached: it empties the ring.
+// Checks that probes fire, know their site and see every thread, and gives the cost of one probe
+// hit. Run it before any other probe is attached: it empties the ring.
 absl::StatusOr<Nanos> TestProbes(ProbePrograms& programs, LinkCloser& closer);
 
 }  // namespace torchtrace
