@@ -46,9 +46,10 @@ static __always_inline int SendNativeStack(struct EventHeader header, __u64 key,
   return 1;
 }
 
-// The current thread's, even if it is in the kernel.
-static __always_inline void ReadUserRegisters(struct pt_regs* user) {
-  bpf_probe_read_kernel(user, sizeof(*user), (void*)bpf_task_pt_regs(bpf_get_current_task_btf()));
+// The current thread's, even if it is in the kernel. They are read in place: with a copy on the
+// stack, a walk of Python frames exceeds what Linux 6.1 allows.
+static __always_inline const struct pt_regs* UserRegisters(void) {
+  return (void*)bpf_task_pt_regs(bpf_get_current_task_btf());
 }
 
 // Makes sure that userspace has the thread's Python stack, and gives a key for its native one, or

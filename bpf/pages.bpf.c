@@ -33,9 +33,7 @@ int OnPageFault(struct bpf_perf_event_data* sample) {
   __u8 byte;
   event.detail = bpf_probe_read_user(&byte, 1, (void*)event.memory.address) == 0;
   // The kernel may be what faulted, as when a read() fills a new buffer.
-  struct pt_regs user = {};
-  ReadUserRegisters(&user);
-  return EmitWithStacks(&event, kEventPageFault, process, &user);
+  return EmitWithStacks(&event, kEventPageFault, process, UserRegisters());
 }
 
 static __always_inline int EmitRemap(const struct pt_regs* call, __u64 result, __u32 process) {
@@ -47,21 +45,19 @@ static __always_inline int EmitRemap(const struct pt_regs* call, __u64 result, _
   return 0;
 }
 
-static __always_inline int NoteMapping(const struct pt_regs* registers, __u64 result) {
-  const __u64 number = SYSTEM_CALL_NUMBER(registers);
+static __always_inline int NoteMapping(const struct pt_regs* call, __u64 result) {
+  const __u64 number = SYSTEM_CALL_NUMBER(call);
   if (number != kMmap && number != kMunmap && number != kBrk && number != kMremap &&
       number != kMadvise)
     return 0;
   const __u32 process = result >= -(__u64)MAX_ERRNO ? 0 : CurrentProcess();
   if (process == 0) return 0;
-  struct pt_regs call = {};
-  bpf_probe_read_kernel(&call, sizeof(call), registers);
-  struct SiteEvent event = {.memory = {.address = ARGUMENT_1(&call), .bytes = ARGUMENT_2(&call)}};
+  struct SiteEvent event = {.memory = {.address = ARGUMENT_1(call), .bytes = ARGUMENT_2(call)}};
   switch (number) {
     case kMmap:
       event.memory.address = result;
-      if (SYSTEM_CALL_ARGUMENT_4(&call) & (MAP_ANONYMOUS | MAP_SHARED))
-        return EmitWithStacks(&event, kEventRegionMapped, process, &call);
+      if (SYSTEM_CALL_ARGUMENT_4(call) & (MAP_ANONYMOUS | MAP_SHARED))
+        return EmitWithStacks(&event, kEventRegionMapped, process, call);
       return EmitSite(&event, kEventRegionUnmapped,
                       process);  // A file may have replaced something.
     case kMunmap:
@@ -70,9 +66,9 @@ static __always_inline int NoteMapping(const struct pt_regs* registers, __u64 re
       event.memory.address = result;
       return EmitSite(&event, kEventHeapEnd, process);
     case kMremap:
-      return EmitRemap(&call, result, process);
+      return EmitRemap(call, result, process);
     default: {
-      const int drops = ARGUMENT_3(&call) == MADV_DONTNEED || ARGUMENT_3(&call) == MADV_REMOVE;
+      const int drops = ARGUMENT_3(call) == MADV_DONTNEED || ARGUMENT_3(call) == MADV_REMOVE;
       return drops ? EmitSite(&event, kEventPagesDropped, process) : 0;
     }
   }

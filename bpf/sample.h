@@ -126,13 +126,12 @@ static __always_inline int TakeSample(struct ThreadClock* clock, __u64 wait) {
   *(volatile __u32*)&sampling->is_busy = 1;
   const __u64 started = bpf_ktime_get_ns();
   SendSampledStack(sampling, clock);
-  struct pt_regs user = {};
-  ReadUserRegisters(&user);
+  const struct pt_regs* user = UserRegisters();
   struct SampleEvent event = {.start = {MakeHeader(kEventSampledNativeStack, clock->process),
                                         MeterOf(clock->process)->closed_at},
                               .times = clock->owed,
                               .switches = clock->switches,
-                              .flags = InterpreterFlags(&sampling->thread, &user, wait)};
+                              .flags = InterpreterFlags(&sampling->thread, user, wait)};
   if (wait != 0) {
     event.times.running = 0;
     event.times.blocked = wait;
@@ -141,7 +140,7 @@ static __always_inline int TakeSample(struct ThreadClock* clock, __u64 wait) {
   }
   clock->owed.queued = clock->owed.throttled = clock->switches = 0;
   if (!sampling->thread.resend) {
-    SendNativeStack(event.start.header, 0, &user);
+    SendNativeStack(event.start.header, 0, user);
     event.start.header.kind = kEventSample;
     Emit(&event, sizeof(event));
   }

@@ -46,15 +46,15 @@ SEC("tp_btf/sched_switch")
 int OnSwitch(__u64* arguments) {
   struct task_struct* previous = (void*)arguments[1];
   struct ThreadClock* leaving = ClockOf(previous);
-  struct ThreadClock* coming = ClockOf((void*)arguments[2]);
-  if (!leaving && !coming) return 0;
-  const __u64 now = bpf_ktime_get_ns();
+  // They are tested apart: the compiler would join two tests with an `|`, which Linux 6.1 refuses.
   if (leaving) {
     const int is_runnable = (__u8)arguments[0] || previous->__state == 0;
-    EnterPhase(leaving, is_runnable ? PhaseWhenRunnable(previous) : PhaseWhenAsleep(previous), now);
+    EnterPhase(leaving, is_runnable ? PhaseWhenRunnable(previous) : PhaseWhenAsleep(previous),
+               bpf_ktime_get_ns());
     ++leaving->switches;
   }
-  if (coming) EnterPhase(coming, kPhaseRunning, now);
+  struct ThreadClock* coming = ClockOf((void*)arguments[2]);
+  if (coming) EnterPhase(coming, kPhaseRunning, bpf_ktime_get_ns());
   return 0;
 }
 
