@@ -56,7 +56,7 @@ def test_windows_then_a_kill_then_an_exact_recording(machine, read):
         ask job probed
         ask bystander probed
         ask bystander run 7
-        ask job run 100
+        ask job run 1000
         stop TERM
         ask job probed
         count_definitions
@@ -65,8 +65,11 @@ def test_windows_then_a_kill_then_an_exact_recording(machine, read):
     assert (after_kill, probed, bystander, at_end) == (0, 1, 0, 0)
     assert stale > 0
     assert left == 0
-    assert after - before == 300
-    assert_counts_steps(read("report", "exact"), 300)
+    assert after - before == 3000
+    report = read("report", "exact")
+    assert_counts_steps(report, 3000)
+    assert report["samples"] > 0
+    assert report["warnings"] == []
 
 
 def test_a_launched_command_with_heap_probes(machine, read):
