@@ -108,7 +108,8 @@ static __always_inline void SendSampledStack(struct Sampling* sampling, struct T
   Refresh(thread, clock->process);
   if (sampling->last_thread != tid || clock->last_processor != processor) {
     thread->sent_count = 0;
-    thread->resend = 1;
+    // With no Python, no stack would ever be sent to clear it.
+    thread->resend = thread->layout.python.interpreters != 0;
   }
   sampling->last_thread = tid;
   clock->last_processor = processor;

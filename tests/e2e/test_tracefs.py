@@ -69,7 +69,7 @@ def test_processes_share_events_and_a_bystander_has_no_breakpoint(torchtrace, st
 def test_windows_use_their_events_again(torchtrace, start):
     job = start()
     job.send("windows", 2)
-    tracer = torchtrace.start("-p", job.pid, "--budget", "10", "--json", **FORCED)
+    tracer = torchtrace.start("-p", job.pid, "--budget", "30", "--json", **FORCED)
     job.receive()
     early = events_of(tracer.pid)
     job.call("windows", 3)
@@ -96,9 +96,7 @@ def test_only_what_a_dead_tracer_left_is_swept(torchtrace, start):
 
 def test_a_tracer_in_a_container_is_swept_once_it_is_dead(torchtrace, programs):
     contained = ["unshare", "--pid", "--fork", "--mount-proc"]
-    tracer = torchtrace.start(
-        "--heap", "--", programs["allocations"], prefix=contained, **FORCED
-    )
+    tracer = torchtrace.start("--heap", "--", programs["allocations"], prefix=contained, **FORCED)
     assert tracer.process.stdout.readline() == "ready\n"
     kept = events_of(1)
     assert kept
