@@ -6,8 +6,11 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
+#include <csignal>
 #include <cstring>
 #include <future>
+#include <thread>
 
 #include "bpf/settings.h"
 #include "record/perf_event.h"
@@ -75,13 +78,18 @@ absl::Status TracefsEvent::PublishPayloads(std::span<const Site> sites) {
 // The kernel filters by the address space of a perf event's thread, and one that has ended has
 // none. Until it has, enable_on_exec keeps the kernel from putting breakpoints in the tracer.
 absl::Status TracefsEvent::Anchor(int program_fd) {
+  pid_t tid = 0;
   const auto open_on_this_thread = [&]() -> absl::StatusOr<UniqueFd> {
+    tid = gettid();
     perf_event_attr settings = IdleTracepoint(kernel_id_);
     settings.enable_on_exec = 1;
     TT_ASSIGN_OR_RETURN(const UniqueFd anchor, OpenPerfEvent(settings, 0, -1));
     return LinkProgram(program_fd, anchor.get(), number_);
   };
   TT_ASSIGN_OR_RETURN(anchor_, std::async(std::launch::async, open_on_this_thread).get());
+  // A join returns just before the thread lets go of the address space. Until then the kernel would
+  // take the tracer for probed already, and put no breakpoint in for the self-test.
+  while (tgkill(getpid(), tid, 0) == 0) std::this_thread::sleep_for(std::chrono::microseconds(50));
   return absl::OkStatus();
 }
 
