@@ -21,7 +21,10 @@ start() {
 # ask NAME COMMAND [NUMBER]: prints the target's answer.
 ask() {
   echo "[\"$2\", ${3-0}]" >&"${questions[$1]}"
-  read -r -u "${answers[$1]}"
+  read -r -u "${answers[$1]}" || {
+    wait "${pids[$1]}" || echo "$1 ended with status $?" >&2
+    return 1
+  }
   echo "$REPLY"
 }
 

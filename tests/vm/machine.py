@@ -42,7 +42,7 @@ class Machine(Child):
         export = "local,security_model=none,multidevs=remap"
         super().__init__(
             [
-                *("qemu-system-x86_64", "-accel", "tcg", "-smp", 2, "-m", "1G", "-nic", "none"),
+                *("qemu-system-x86_64", "-accel", "tcg", "-smp", 1, "-m", "1G", "-nic", "none"),
                 *("-nodefaults", "-display", "none", "-no-reboot"),
                 *("-serial", f"file:{self.console}", "-serial", "stdio"),
                 *("-kernel", image, "-initrd", make_initramfs(kernel, folder)),
@@ -63,5 +63,7 @@ class Machine(Child):
         name = f"script{self.scripts}"
         (self.shared / name).write_text(self.preamble + script)
         print(name, file=self.process.stdin, flush=True)
-        assert self.read_line() == "0", (self.shared / f"{name}.err").read_text()
-        return (self.shared / f"{name}.out").read_text().splitlines()
+        status = self.read_line()
+        output, errors = ((self.shared / f"{name}.{end}").read_text() for end in ("out", "err"))
+        assert status == "0", f"status {status}\n{output}{errors}{self.console.read_text()}"
+        return output.splitlines()

@@ -46,8 +46,10 @@ def test_windows_then_a_kill_then_an_exact_recording(machine, read):
     output = machine.run("""
         start job threaded_stand_in
         start bystander threaded_stand_in
+        ask job windows 1 &
+        asking=$!
         trace job killed
-        ask job windows 2
+        wait $asking
         stop KILL || true
         ask job probed
         count_definitions
