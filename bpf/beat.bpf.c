@@ -1,5 +1,6 @@
 // One probe that fires at the same place in each step. It stays in between windows, to count the
 // steps there, and it closes a window on a step's edge.
+#include "bpf/cookie.h"
 #include "bpf/sample.h"
 
 // record_function_enter_new(result, name)

@@ -22,6 +22,7 @@ case "${1-}" in
   --test)
     packages+=("$chromium" fonts-dejavu-core golang-go) # Go has pprof.
     packages+=(libjemalloc2 libmimalloc2.0 libtcmalloc-minimal4)
+    packages+=(busybox-static qemu-system-x86) # For tests/vm.
     packages+=(libbenchmark-dev) # For tools/shim_benchmark.
     packages+=(fish man-db zsh zstd) # To try the completions and the man page, and open captures.
     packages+=(libdebuginfod1)       # libdw must not load it even where it can.

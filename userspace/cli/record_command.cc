@@ -76,7 +76,7 @@ absl::StatusOr<int> FinishCommand(Recorder& recorder, const LaunchedCommand& lau
 }  // namespace
 
 absl::StatusOr<int> Run(const RecordCommand& command) {
-  for (const Check& check : CheckHost()) TT_RETURN_IF_ERROR(check.result.status());
+  TT_RETURN_IF_ERROR(RequireFitHost());
   for (const pid_t pid : command.pids) TT_RETURN_IF_ERROR(Process::Open(pid).status());
   std::optional<Cgroup> cgroup;
   if (!command.cgroup.empty()) {

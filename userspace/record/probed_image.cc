@@ -181,7 +181,7 @@ void ProbedImage::SamplePageFaults(const Process& process) {
   for (const pid_t tid : ListIds(fmt::format("/proc/{}/task", process.pid()))) {
     absl::StatusOr<UniqueFd> event = context_.programs.SamplePageFaults(tid, kFaultsPerSample);
     if (event.ok()) {
-      links_.push_back(*std::move(event));
+      links_.emplace_back(*std::move(event));
     } else if (!ThreadCommand(process.pid(), tid).empty() && !absl::IsNotFound(event.status())) {
       return context_.notices.Add(
           fmt::format("Page faults cannot be sampled, so resident memory has no stacks: {}.",
