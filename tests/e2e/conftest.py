@@ -15,6 +15,9 @@ from harness import ROOT, TARGETS, Child, Target, Torchtrace, wait_until  # noqa
 def pytest_addoption(parser):
     parser.addoption("--build", default=ROOT / "build", help="the CMake build folder")
     parser.addoption("--python", default=sys.executable, help="the Python that runs the targets")
+    parser.addoption(
+        "--attaches", type=int, default=8, help="how many tracers test_stress.py kills"
+    )
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)  # First, so that the wait is outside the timeout.
