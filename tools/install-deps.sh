@@ -22,6 +22,7 @@ case "${1-}" in
   --test)
     packages+=("$chromium" fonts-dejavu-core golang-go) # Go has pprof.
     packages+=(libjemalloc2 libmimalloc2.0 libtcmalloc-minimal4)
+    packages+=(libclang-rt-dev) # The sanitizers and libFuzzer.
     packages+=(libbenchmark-dev) # For tools/shim_benchmark.
     ;;
   *) echo "usage: $0 [--lint | --test]" >&2 && exit 2 ;;

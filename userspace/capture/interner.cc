@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "capture/limits.h"
+
 namespace torchtrace {
 
 template <typename Map, typename Definition>
@@ -25,11 +27,20 @@ auto Interner::Define(Map& ids, typename Map::key_type key, Definition definitio
 }
 
 NameId Interner::Intern(std::string_view text) {
+  text = text.substr(0, kMaxTextBytes);
   if (const auto found = name_ids_.find(absl::string_view(text.data(), text.size()));
       found != name_ids_.end()) {
     return found->second;
   }
-  const std::string kept(name_ids_.size() + 1 < limits_.names ? text : "(other)");
+  const bool has_bytes = name_bytes_ + text.size() <= limits_.name_bytes;
+  if (!has_bytes && !std::exchange(said_no_bytes_, true)) {
+    sink_.Consume(
+        Notice{fmt::format("The job had {} of names. Any further ones are not told apart.",
+                           FormatBytes(limits_.name_bytes))});
+  }
+  const bool has_room = has_bytes && name_ids_.size() + 1 < limits_.names;
+  if (has_room) name_bytes_ += text.size();
+  const std::string kept(has_room ? text : "(other)");
   return Define(name_ids_, kept, Name{.text = kept}, limits_.names, "names");
 }
 

@@ -21,6 +21,7 @@ struct InternerLimits {
   size_t frames = 200'000;
   size_t contexts = 50'000;
   size_t inputs = 20'000;
+  size_t name_bytes = size_t{64} << 20;
 };
 
 class Interner {
@@ -53,6 +54,8 @@ class Interner {
   InternerLimits limits_;
   absl::node_hash_map<std::string, NameId> name_ids_;
   std::vector<std::string_view> texts_{1};  // The keys above.
+  size_t name_bytes_ = 0;
+  bool said_no_bytes_ = false;
   absl::flat_hash_map<std::tuple<StackId, NameId, NameId, uint32_t>, StackId> frame_ids_;
   absl::flat_hash_map<std::pair<StackId, NameId>, ContextId> context_ids_;
   absl::flat_hash_map<std::vector<int64_t>, InputsId> inputs_ids_;

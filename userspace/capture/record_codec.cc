@@ -1,10 +1,12 @@
 #include "capture/record_codec.h"
 
+#include <algorithm>
 #include <protozero/exception.hpp>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 #include <utility>
 
+#include "capture/limits.h"
 #include "capture/record_schema.h"
 
 namespace torchtrace {
@@ -66,7 +68,7 @@ class FieldWriter {
   }
   void DeviceOf(uint32_t tag, Device device) { Number(tag, device.Packed()); }
   void Text(uint32_t tag, const std::string& text) {
-    if (!text.empty()) writer_.add_bytes(tag, text);
+    if (!text.empty()) writer_.add_bytes(tag, text.data(), std::min(text.size(), kMaxTextBytes));
   }
 
  private:
@@ -106,7 +108,7 @@ class FieldReader {
   }
   void Arguments(uint32_t tag, std::vector<Argument>& arguments) {
     if (!Seek(tag, pbf_wire_type::length_delimited)) return;
-    auto packed = reader_.get_packed_sint64();
+    auto packed = Bounded(reader_.get_packed_sint64());
     const auto take = [&] {
       in_range_ &= !packed.empty();
       if (packed.empty()) return int64_t{0};
@@ -125,13 +127,13 @@ class FieldReader {
   }
   void Shape(uint32_t tag, std::optional<std::vector<int64_t>>& shape) {
     if (!Seek(tag, pbf_wire_type::length_delimited)) return;
-    auto packed = reader_.get_packed_sint64();
+    auto packed = Bounded(reader_.get_packed_sint64());
     if (!packed.empty()) shape.emplace(std::next(packed.begin()), packed.end());
     more_ = reader_.next();
   }
   void Shares(uint32_t tag, std::vector<StackShare>& shares) {
     if (!Seek(tag, pbf_wire_type::length_delimited)) return;
-    const auto packed = reader_.get_packed_uint64();
+    const auto packed = Bounded(reader_.get_packed_uint64());
     const std::vector<uint64_t> numbers(packed.begin(), packed.end());
     in_range_ &= numbers.size() % 4 == 0;
     for (size_t at = 0; at + 4 <= numbers.size(); at += 4) {
@@ -158,6 +160,7 @@ class FieldReader {
   void Text(uint32_t tag, std::string& text) {
     if (!Seek(tag, pbf_wire_type::length_delimited)) return;
     text = reader_.get_bytes();
+    in_range_ &= text.size() <= kMaxTextBytes;
     more_ = reader_.next();
   }
 
@@ -170,6 +173,11 @@ class FieldReader {
     uint64_t zigzag = 0;
     Number(tag, zigzag, protozero::encode_zigzag64(usual));
     return static_cast<uint64_t>(protozero::decode_zigzag64(zigzag));
+  }
+  template <typename List>
+  List Bounded(List numbers) {
+    in_range_ &= numbers.size() <= kMaxListNumbers;
+    return in_range_ ? numbers : List();
   }
   Nanos Checked(uint64_t time) {
     in_range_ &= time <= kMaxTime;

@@ -139,7 +139,9 @@ absl::Status SegmentScanner::ReadFileHeader() {
 }
 
 absl::StatusOr<std::optional<Segment>> SegmentScanner::Next() {
-  while (true) {
+  // Each header can cost a whole segment's work, and a file could be nothing but headers.
+  constexpr uint64_t kMaxDamagedBytes = uint64_t{1} << 30;
+  while (damaged_bytes_ < kMaxDamagedBytes) {
     TT_ASSIGN_OR_RETURN(const bool has_header, Fill(sizeof(SegmentHeader)));
     if (!has_header) return std::nullopt;
     if (const auto header = HeaderAt<SegmentHeader>(Unread()); IsSound(header)) {
@@ -150,9 +152,11 @@ absl::StatusOr<std::optional<Segment>> SegmentScanner::Next() {
         position_ += std::min(size, Unread().size());
         return segment;
       }
+      damaged_bytes_ += size + header.restated_bytes + header.record_bytes;
     }
     SkipToNextMarker();
   }
+  return std::nullopt;
 }
 
 absl::StatusOr<bool> SegmentScanner::Fill(size_t count) {

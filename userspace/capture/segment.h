@@ -36,7 +36,7 @@ class SegmentScanner {
   // Fails if the file is no capture, or is in a format newer than this program.
   absl::Status ReadFileHeader();
 
-  // Nothing at the end of the file.
+  // Nothing at the end of the file, or once there has been too much damage to look further.
   absl::StatusOr<std::optional<Segment>> Next();
 
  private:
@@ -48,6 +48,7 @@ class SegmentScanner {
   int fd_;
   std::string buffer_;
   size_t position_ = 0;
+  uint64_t damaged_bytes_ = 0;  // As the headers of damaged segments give them.
 };
 
 }  // namespace torchtrace

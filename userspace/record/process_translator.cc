@@ -252,6 +252,10 @@ void ProcessTranslator::OnEnter(Thread& thread, Nanos time, std::string_view eve
   // A call whose end was not seen is only known to have lasted until the thread's previous event.
   thread.calls.Unwind(entry.stack_pointer + 1, thread.last_time, Ending::kUnseen);
   if (time >= thread.next_naming) NameThread(thread, thread.python, time);
+  if (thread.calls.all().size() == kMaxCallDepth) {
+    context_.notices.Add("A thread had " + FormatCount(kMaxCallDepth) +
+                         " ops and labels open at once. Deeper ones have no rows.");
+  }
 
   const DecodedCall decoded =
       context_.decoder.Decode(entry.call, event.substr(sizeof entry), decoder_memory_);

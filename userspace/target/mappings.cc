@@ -17,6 +17,8 @@
 #include "target/memory.h"
 #include "target/process.h"
 
+#include "base/units.h"
+
 namespace torchtrace {
 namespace {
 
@@ -96,6 +98,12 @@ absl::StatusOr<std::vector<Mapping>> ReadMappings(pid_t pid, MappingDetail detai
     return Problem(absl::StatusCode::kPermissionDenied, CauseOf(maps.status()), kRemedyForAccess);
   }
   if (!maps.ok()) return maps.status();
+  if (maps->size() == kMaxMapsBytes) {
+    return Problem(absl::StatusCode::kResourceExhausted,
+                   fmt::format("the list of the mappings of process {} is over {} long", pid,
+                               FormatBytes(kMaxMapsBytes)),
+                   "It may be leaking them: look at its /proc/PID/maps.");
+  }
   if (maps->empty() && ListIds(fmt::format("/proc/{}/task", pid)).size() > 1) {
     return Problem(absl::StatusCode::kFailedPrecondition,
                    fmt::format("the main thread of process {} has exited", pid),

@@ -105,8 +105,15 @@ uint64_t PythonObjects::GlobalsOf(uint64_t function) const {
   return memory_.Word(function + kFunctionGlobals);
 }
 
+bool PythonObjects::Afford(uint64_t entries) const {
+  entries_left_ -= std::min(entries, entries_left_);
+  return entries_left_ > 0;
+}
+
 std::vector<uint64_t> PythonObjects::Words(uint64_t address, uint64_t count) const {
-  const std::string bytes = memory_.Read(address, std::min(count, kMaxEntries) * kWordBytes);
+  count = std::min(count, kMaxEntries);
+  if (!Afford(count)) return {};
+  const std::string bytes = memory_.Read(address, count * kWordBytes);
   std::vector<uint64_t> words(bytes.size() / kWordBytes);
   for (size_t i = 0; i < words.size(); ++i) words[i] = ValueAt(bytes, i * kWordBytes);
   return words;
@@ -144,7 +151,7 @@ uint64_t PythonObjects::DictValue(uint64_t dict, std::string_view key) {
 
 std::vector<PythonObjects::Item> PythonObjects::Items(uint64_t keys, uint64_t values) const {
   const KeysTable table = TableOf(layout_.minor, memory_.Read(keys, 40));
-  if (table.count > kMaxEntries) return {};
+  if (table.count > kMaxEntries || !Afford(table.count)) return {};
   const std::string rows = memory_.Read(keys + table.offset, table.count * table.entry_size);
   std::string split_values;
   if (values != 0 && layout_.minor >= 13) {
@@ -154,7 +161,7 @@ std::vector<PythonObjects::Item> PythonObjects::Items(uint64_t keys, uint64_t va
     split_values = memory_.Read(values, table.count * 8);
   }
   std::vector<Item> items;
-  for (uint64_t i = 0; i < table.count; ++i) {
+  for (uint64_t i = 0; i < rows.size() / table.entry_size; ++i) {
     const uint64_t end = (i + 1) * table.entry_size;
     const uint64_t key = ValueAt(rows, end - 16);
     const uint64_t value = values != 0 ? ValueAt(split_values, i * 8) : ValueAt(rows, end - 8);

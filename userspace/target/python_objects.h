@@ -64,10 +64,14 @@ class PythonObjects {
   // `values` is 0 where the keys hold the values.
   std::vector<Item> Items(uint64_t keys, uint64_t values) const;
   std::vector<Entry> WithStrKeys(const std::vector<Item>& items);
+  // False once this look has read too much.
+  bool Afford(uint64_t entries) const;
   std::vector<uint64_t> Words(uint64_t address, uint64_t count) const;
 
   ProcessMemory memory_;
   PythonLayout layout_;
+  // Containers can share their contents, so a limit on each would not bound a walk over many.
+  mutable uint64_t entries_left_ = uint64_t{1} << 24;
   absl::flat_hash_map<uint64_t, std::optional<std::string>> keys_;
 };
 

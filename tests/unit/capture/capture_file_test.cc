@@ -20,11 +20,11 @@ std::string Write(const std::vector<Record>& records, SegmentLimits limits = {})
   return *ReadFile("/proc/self/fd/" + std::to_string(file.get()));
 }
 
-absl::Status Read(std::string_view bytes, RecordSink& sink) {
+absl::Status Read(std::string_view bytes, RecordSink& sink, ContentLimits limits = {}) {
   const UniqueFd file(memfd_create("capture", 0));
   TT_RETURN_IF_ERROR(WriteAll(file.get(), bytes));
   lseek(file.get(), 0, SEEK_SET);
-  return ReadCapture(file.get(), sink);
+  return ReadCapture(file.get(), sink, limits);
 }
 
 // One linear that lasts the whole time, around calls of addmm that each take 7 ns and 64 bytes.
@@ -178,6 +178,41 @@ TEST(CaptureFile, ANewerVersionIsRefusedByName) {
   RecordList read;
   EXPECT_THAT(CauseOf(Read(EncodeFileHeader(kFormatVersion + 1), read)),
               HasSubstr("format version " + std::to_string(kFormatVersion + 1)));
+}
+
+TEST(CaptureFile, WhatIsOverALimitIsRefusedByName) {
+  const auto cause = [](const std::vector<Record>& events, ContentLimits limits) {
+    RecordList read;
+    const absl::Status status = Read(Write(Recording(events)), read, limits);
+    return status.ok() ? "" : std::string(CauseOf(status));
+  };
+  const Record second = ProcessStart{1, ProcessId{2}};
+  EXPECT_THAT(cause({second}, {.live_processes = 1}), HasSubstr("1 processes at once"));
+  EXPECT_EQ(cause({ProcessEnd{1, kProcess}, second}, {.live_processes = 1}), "");
+  EXPECT_THAT(cause({Exit(1), Exit(2, kWorker)}, {.live_threads = 1}), HasSubstr("threads"));
+  EXPECT_EQ(cause({Exit(1), ThreadEnd{1, kMain}, Exit(2, kWorker)}, {.live_threads = 1}), "");
+  EXPECT_THAT(cause({Notice{"a"}, Notice{"b"}}, {.notices = 1}), HasSubstr("warnings"));
+  EXPECT_THAT(cause({Enter(1, kAddmm)}, {.definition_bytes = 100}), HasSubstr("of names"));
+}
+
+TEST(CaptureFile, ALongTextIsCutAndALongListIsDamage) {
+  RecordList read;
+  const HeapUsage heap{.stacks = std::vector<StackShare>(kMaxListNumbers)};
+  ASSERT_TRUE(Read(Write(Recording({Notice{std::string(1 << 20, 'x')}, heap})), read).ok());
+  EXPECT_EQ(read.All<Notice>().at(0).text.size(), kMaxTextBytes);
+  EXPECT_THAT(read.All<HeapUsage>(), testing::IsEmpty());
+  EXPECT_EQ(read.All<FileGap>().size(), 1U);
+}
+
+TEST(CaptureFile, TheSearchForASegmentEndsAfterTooMuchDamage) {
+  const std::string header = EncodeSegment({.records = std::string(8 << 20, 'x')})->substr(0, 48);
+  const std::string intact = Write(ManyCalls(1)).substr(kFileHeaderBytes);
+  for (const int headers : {100, 200}) {
+    std::string bytes = EncodeFileHeader();
+    for (int i = 0; i < headers; ++i) bytes += header;
+    RecordList read;
+    EXPECT_EQ(Read(bytes + intact, read).ok(), headers == 100);
+  }
 }
 
 TEST(CaptureFile, AFailedWriteIsKept) {

@@ -18,5 +18,14 @@ TEST(Interner, AtItsLimitsItSaysSoAndStopsGrowing) {
   EXPECT_EQ(out.All<Notice>().size(), 2U);
 }
 
+TEST(Interner, NamesThatTakeTooManyBytesAreNotToldApart) {
+  RecordList out;
+  Interner interner(out, {.name_bytes = 4});
+  EXPECT_EQ(interner.TextOf(interner.Intern("abc")), "abc");
+  EXPECT_EQ(interner.TextOf(interner.Intern("de")), "(other)");
+  EXPECT_EQ(interner.TextOf(interner.Intern("fg")), "(other)");
+  EXPECT_EQ(out.All<Notice>().size(), 1U);
+}
+
 }  // namespace
 }  // namespace torchtrace
