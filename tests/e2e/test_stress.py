@@ -157,6 +157,10 @@ def report_so_far(torchtrace, tracer):
 @in_both_modes
 def test_a_stopped_tracer_counts_its_losses_and_sees_no_leak(torchtrace, job, mode):
     """Under a budget the probes end the window by themselves, so the buffer need not overflow."""
+
+    def last_total(memory):
+        return memory["devices"][0]["timeline"][-1]["bytes"]
+
     calls_that_overflow, held_bytes = 300_000, 100 << 20
     tracer = attach(torchtrace, job, mode)
     job.call("hold", held_bytes >> 20)
@@ -167,13 +171,17 @@ def test_a_stopped_tracer_counts_its_losses_and_sees_no_leak(torchtrace, job, mo
     mark = "lost_events" if mode == "exact" else "estimated"
     wait_until(lambda: report_so_far(torchtrace, tracer)[mark])
     job.call("cosines", 100)
+    wait_until(lambda: last_total(torchtrace.memory(tracer.capture)) < held_bytes / 100, seconds=90)
     report = tracer.report()
     if mode == "exact":
         assert counts(report)["aten::sin"] < calls_that_overflow
         assert counts(report)["aten::cos"] == 100
     assert report[mark]
     assert report["coverage"] < 1
-    assert torchtrace.memory(tracer.capture)["findings"] == []
+    memory = torchtrace.memory(tracer.capture)
+    assert memory["findings"] == []
+    assert last_total(memory) < held_bytes / 100
+    assert memory["devices"][0]["peak_is_lower_bound"]
 
 
 @in_both_modes

@@ -3,6 +3,8 @@ function(torchtrace_set_warnings target)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wconversion -Wshadow -Wno-sign-conversion -Wno-missing-field-initializers
     $<$<AND:$<BOOL:${CMAKE_UNITY_BUILD}>,$<CXX_COMPILER_ID:GNU>>:-Wno-subobject-linkage>
+    # In one unit, clang takes another file's local names for shadowed ones.
+    $<$<AND:$<BOOL:${CMAKE_UNITY_BUILD}>,$<CXX_COMPILER_ID:Clang>>:-Wno-shadow>
     $<$<BOOL:${TORCHTRACE_WERROR}>:-Werror>)
 endfunction()
 
