@@ -20,7 +20,12 @@ class RecordChooser {
   Record Next() {
     // Most of what the analyses do follows from calls.
     if (input_.OneIn(4)) return input_.OneIn(2) ? Record(Make<OpEnter>()) : Make<OpExit>();
-    return OfKind(input_.Below(std::variant_size_v<Record>));
+    Record record = OfKind(input_.Below(std::variant_size_v<Record>));
+    // Nothing after one of these would count.
+    const bool ends =
+        std::holds_alternative<ProcessEnd>(record) || std::holds_alternative<CaptureEnd>(record);
+    if (ends && !input_.OneIn(8)) record = Make<OpEnter>();
+    return record;
   }
 
   template <typename R>

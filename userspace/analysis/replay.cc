@@ -306,7 +306,8 @@ void Replay::OnGpuCallEnding(Thread& thread, Nanos time) {
 
 void Replay::On(const GpuWork& work) {
   const auto process = processes_.find(work.process);
-  if (process == processes_.end()) return;
+  // A kind from a later version is skipped, as a record would be.
+  if (process == processes_.end() || work.kind > WorkKind::kSync) return;
   const StepList* steps = process->second.steps;
   process->second.launches.OnWork(
       work, scope_.label.empty() && (steps == nullptr || StepAt(*steps, work.start) != nullptr));

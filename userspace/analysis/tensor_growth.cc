@@ -162,8 +162,7 @@ void TensorGrowth::AddFinding(uint32_t pid, Device device, bool is_shared,
         static_cast<double>(TimeInSteps(steps_, steps_.front().begin, steps_.back().end)) /
         static_cast<double>(steps_.size() * kSecond);
     finding.summary +=
-        fmt::format(", or {} a step",
-                    FormatBytes(static_cast<uint64_t>(growth->per_second() * seconds_per_step)));
+        fmt::format(", or {} a step", FormatEstimate(growth->per_second() * seconds_per_step));
   }
   finding.evidence.push_back(fmt::format(
       "The least that was alive rose from {} to {} in {}", FormatBytes(all.bytes.front()),

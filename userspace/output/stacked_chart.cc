@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "analysis/growth.h"
 #include "base/text.h"
 
 namespace torchtrace {
@@ -67,8 +68,8 @@ std::string FormatStackedChart(const std::vector<ChartLayer>& layers,
   for (size_t row = kRows; row > 0; --row) {
     const double height = top * static_cast<double>(row) / kRows;
     const bool is_labelled = row % (kRows / 2) == 0;
-    std::string line = fmt::format(
-        "{:>{}} |", is_labelled ? FormatBytes(static_cast<uint64_t>(height)) : "", kAxisWidth - 2);
+    std::string line =
+        fmt::format("{:>{}} |", is_labelled ? FormatEstimate(height) : "", kAxisWidth - 2);
     for (const ChartPoint* point : columns)
       line += LetterAt(layers, point, height - top / kRows, height);
     text += line.erase(line.find_last_not_of(' ') + 1) + '\n';
