@@ -18,7 +18,8 @@ class WindowedJob {
     events_.emplace_back(SourceChange{now_, kProcess, Source::kOps, is_open});
   }
   void Mark(bool follows_silence = false, Nanos queued = 0) {
-    events_.emplace_back(Beat{now_, kMain, StepSource::kOptimizer, kStepLabel, follows_silence, queued});
+    events_.emplace_back(
+        Beat{now_, kMain, StepSource::kOptimizer, kStepLabel, follows_silence, queued});
   }
   void Calls(int count, NameId name = kAddmm) {
     for (; count > 0; --count, now_ += 2 * kMillisecond) {
@@ -159,8 +160,10 @@ TEST(Extrapolation, SamplesOverruleWindowsThatMissedAPhase) {
   job.UntracedSteps(100, false);
   job.UntracedSteps(400, false, kInRareOp);
   const Report report = job.Result();
-  EXPECT_NEAR(RowOf(report.ops, "aten::sort").self.time, 2.4 * kSecond, 0.05 * kSecond);
-  EXPECT_NEAR(RowOf(report.ops, "aten::addmm").self.time, 0.66 * kSecond, 0.05 * kSecond);
+  EXPECT_NEAR(static_cast<double>(RowOf(report.ops, "aten::sort").self.time), 2.4 * kSecond,
+              0.05 * kSecond);
+  EXPECT_NEAR(static_cast<double>(RowOf(report.ops, "aten::addmm").self.time), 0.66 * kSecond,
+              0.05 * kSecond);
 }
 
 }  // namespace

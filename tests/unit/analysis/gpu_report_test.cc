@@ -43,6 +43,12 @@ class GpuReportTest : public testing::Test {
                                 SourceChange{0, kProcess, Source::kGpuWork, true}};
 };
 
+TEST_F(GpuReportTest, WorkOfAnUnknownKindIsSkipped) {
+  Run(20, 30, 0);
+  events.emplace_back(GpuWork{40, kProcess, 50, kGemm, 1, WorkKind{9}});
+  EXPECT_EQ(Result().gpu.time, 10);
+}
+
 TEST_F(GpuReportTest, WorkCountsOnceWhetherItComesBeforeOrAfterItsOpEnds) {
   Begin(0, kLinear);
   Begin(1, kAddmm);
