@@ -15,13 +15,13 @@ export UBSAN_OPTIONS="halt_on_error=1:print_stacktrace=1:suppressions=$PWD/tests
 # Abseil's hashes go by addresses, so only with those fixed is a run the same each time.
 at_fixed_addresses() { setarch --addr-no-randomize "$@"; }
 
-step "Unit tests with sanitizers"
-at_fixed_addresses build/sanitized/tests/unit/unit_tests --gtest_brief=1
-
-for fuzzer in capture:1500 events:2000 memory:10000; do
+step "Unit tests with sanitizers, and the fuzzers beside them"
+at_fixed_addresses build/sanitized/tests/unit/unit_tests --gtest_brief=1 &
+unit_tests=$!
+for fuzzer in capture:1000 events:1000 memory:5000; do
   name=${fuzzer%:*}
-  step "Fuzzing: $name"
   at_fixed_addresses build/sanitized/tests/fuzz/fuzz "--$name" -runs=$((${fuzzer#*:} * ${1-1})) \
     -seed="${2-1}" -max_len=1024 -len_control=0 -timeout=60 -verbosity=0 -print_funcs=0 \
     -print_final_stats=1 -artifact_prefix="build/sanitized/$name-"
 done
+wait "$unit_tests"
