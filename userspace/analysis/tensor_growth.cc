@@ -143,7 +143,9 @@ void TensorGrowth::AddFinding(uint32_t pid, Device device, bool is_shared,
     } else if (goes_by_censuses() && pile.bytes.back() > pile.bytes.front()) {
       // What windows see of a line's pile comes in lumps.
       lines.emplace(Growth{static_cast<double>(pile.bytes.back() - pile.bytes.front()),
-                           std::max<Nanos>(floors_.back().time - floors_.front().time, 1)}.per_second(), line);
+                           std::max<Nanos>(floors_.back().time - floors_.front().time, 1)}
+                        .per_second(),
+                    line);
     }
   }
   if (lines.empty()) return;
