@@ -160,8 +160,10 @@ TEST(Extrapolation, SamplesOverruleWindowsThatMissedAPhase) {
   job.UntracedSteps(100, false);
   job.UntracedSteps(400, false, kInRareOp);
   const Report report = job.Result();
-  EXPECT_NEAR(RowOf(report.ops, "aten::sort").self.time, 2.4 * kSecond, 0.05 * kSecond);
-  EXPECT_NEAR(RowOf(report.ops, "aten::addmm").self.time, 0.66 * kSecond, 0.05 * kSecond);
+  EXPECT_NEAR(static_cast<double>(RowOf(report.ops, "aten::sort").self.time), 2.4 * kSecond,
+              0.05 * kSecond);
+  EXPECT_NEAR(static_cast<double>(RowOf(report.ops, "aten::addmm").self.time), 0.66 * kSecond,
+              0.05 * kSecond);
 }
 
 }  // namespace
