@@ -5,7 +5,9 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).parents[2]
 TARGETS = Path(__file__).parent / "targets"
@@ -13,6 +15,7 @@ NOBODY = 65534
 TARGET_ENVIRONMENT = {**os.environ, "PYTHONPATH": f"{TARGETS}:{ROOT / 'tools'}"}
 # torchtrace would wrap its text to this, which pytest's readline sets for pytest-xdist's workers.
 TARGET_ENVIRONMENT.pop("COLUMNS", None)
+AS_IF_SUDO = {**TARGET_ENVIRONMENT, "SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}
 
 
 def wait_until(condition, seconds=30):
@@ -36,6 +39,22 @@ def counts(report):
     return {name: row["count"] for name, row in rows_by_name(report).items()}
 
 
+def build_target(name, folder):
+    """Compiles targets/NAME.cc, with none of its allocations optimized away."""
+    flags = ["-std=c++20", "-O1", "-fno-builtin", "-fno-allocation-dce", "-pthread", "-w"]
+    subprocess.run(["g++", *flags, "-o", folder / name, TARGETS / f"{name}.cc"], check=True)
+    return folder / name
+
+
+def assert_counts_steps(report, steps):
+    """For an exact recording of targets/threaded_stand_in.cc."""
+    assert counts(report) == {"aten::outer": steps, "aten::inner": 3 * steps}
+    inner = rows_by_name(report)["aten::inner"]
+    assert inner["exceptions"] == steps
+    assert inner["allocated_bytes"] == inner["freed_bytes"] == 2000 * steps
+    assert report["lost_events"] == 0
+
+
 def line_of(script, mark):
     """The location of the line in a target that ends with the comment `# mark`."""
     lines = (TARGETS / script).read_text().splitlines()
@@ -56,9 +75,22 @@ def limit_memory(cgroup, size):
     (version_1 if version_1.exists() else cgroup / "memory.max").write_text(str(size))
 
 
+def output_of(*command, **options):
+    command = [str(word) for word in command]
+    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
 def inside(cgroup):
     """The start of a command that runs the rest in the cgroup."""
     return ["sh", "-c", f'echo $$ > {cgroup}/cgroup.procs && exec "$@"', "sh"]
+
+
+def with_only(capabilities):
+    """The start of a command that runs the rest as nobody, with those capabilities."""
+    grants = [f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}"]
+    return ["setpriv", f"--reuid={NOBODY}", *grants]
 
 
 class Child:
@@ -122,6 +154,15 @@ class Tracer(Child):
 
     def report(self):
         return json.loads(self.stop())
+
+
+@contextmanager
+def workplace(binary):
+    """A Torchtrace for a fixture that outlasts a test. Its children are closed at the end."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory()))
+        folder.chmod(0o755)
+        yield Torchtrace(binary, folder, lambda child: stack.enter_context(closing(child)))
 
 
 class Torchtrace:
