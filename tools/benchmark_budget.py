@@ -125,16 +125,20 @@ def shares_of(report: dict[str, Any]) -> dict[str, float]:
 
 
 def shares(binary: Path, name: str, step: Step, rounds: int, seconds: float) -> None:
-    differences, counts = [], []
+    differences, counts, rates = [], [], []
     for _ in range(rounds):
         exact = shares_of(record(binary, step, SPAN_SECONDS, ["--exact"])[1])
-        _, report = record(binary, step, seconds, [])
+        stretch, report = record(binary, step, seconds, [])
+        recorded = [end for end in stretch.ends if end > stretch.ends[-1] - seconds]
+        ends = {"generate": 8}.get(name, 1) * len(recorded) / seconds  # A step is a token there.
+        rates.append(report["steps"]["count"] / report["duration_ns"] * 1e9 / ends)
         estimated = shares_of(report)
         top = sorted(exact, key=exact.__getitem__)[-10:]
         differences.append(max(abs(estimated.get(op, 0) - exact[op]) for op in top))
         steps = report["steps"]["count"]
         counts.append(sum(row["count"] % steps == 0 for row in report["ops"]) / len(report["ops"]))
     print(f"{name}, largest difference among the top ten shares, points: {percent(differences)}")
+    print(f"{name}, steps a second in the report over the job's own count: {spread(rates)}")
     print(f"{name}, rows with a whole count for each step, %: {percent(counts)}", flush=True)
 
 

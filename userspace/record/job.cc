@@ -298,11 +298,13 @@ void Job::PaceInspector() {
   if (!budget) return;
   double load = 0;
   for (const auto& [pid, member] : members_) load += member.image->windows().load();
-  // The readings then get a quarter of the budget.
+  // The readings then get a quarter of the budget. Sampling alone is to cost next to nothing.
   constexpr double kSmallestBudget = 0.01;
   const bool is_saturated = processors - load < 0.5;
-  context_.inspector.SetRestPerCost(
-      is_saturated ? static_cast<Nanos>(4 / std::max(*budget, kSmallestBudget) / processors) : 0);
+  const double rest = 4 / std::max(*budget, kSmallestBudget) / processors;
+  context_.inspector.SetRestPerCost(static_cast<Nanos>(is_saturated                ? rest
+                                                       : *budget < kSmallestBudget ? 20
+                                                                                   : 0));
 }
 
 ProcessId Job::NewProcessId() {
