@@ -21,7 +21,7 @@ from benchmark import DEFAULT_BINARY, spread
 from workloads import WORKLOADS, Step
 
 SPAN_SECONDS = 3
-REST_SECONDS = 3
+REST_SECONDS = 2
 SLICE_SECONDS = 0.1
 MODES = {"untraced": None, "default": [], "--budget 0": ["--budget", "0"]}
 
@@ -33,6 +33,7 @@ class Stretch:
     ends: list[float] = field(default_factory=list)
     steps: list[float] = field(default_factory=list)
     references: list[float] = field(default_factory=list)
+    stalls: list[float] = field(default_factory=list)  # The part of each step off a processor.
 
     def costs(self) -> list[float]:
         """Each step's time in units of the reference work, which cancels the machine's moods."""
@@ -44,9 +45,10 @@ class Stretch:
             costs.append(seconds / statistics.median(nearby))
         return costs
 
-    def worst_span(self) -> float:
+    def worst_span(self, values: list[float]) -> float:
+        """The highest mean of a figure for each step."""
         sums = [0.0]
-        for cost in self.costs():
+        for cost in values:
             sums.append(sums[-1] + cost)
         means = []
         for first, end in enumerate(self.ends):
@@ -71,9 +73,12 @@ def run(step: Step, seconds: float, tracer: subprocess.Popen[bytes] | None = Non
     stretch = Stretch()
     deadline = time.perf_counter() + seconds
     while (started := time.perf_counter()) < deadline or (tracer and tracer.poll() is None):
+        running = time.thread_time()
         step()
+        running = time.thread_time() - running
         stretch.ends.append(time.perf_counter())
         stretch.steps.append(stretch.ends[-1] - started)
+        stretch.stalls.append(stretch.steps[-1] - running)
         stretch.references.append(reference_seconds())
     return stretch
 
@@ -107,7 +112,9 @@ def cost(binary: Path, name: str, step: Step, rounds: int, seconds: float) -> No
             after = statistics.mean(run(step, REST_SECONDS).costs())
             plain = (before + after) / 2
             measured = {
-                "worst 3 s": stretch.worst_span() / plain - 1,
+                "worst 3 s": stretch.worst_span(stretch.costs()) / plain - 1,
+                "stalled in the worst 3 s": stretch.worst_span(stretch.stalls)
+                / statistics.mean(stretch.steps),
                 "whole run": statistics.mean(stretch.costs()) / plain - 1,
                 "after over before": after / before - 1,
                 **{key: report[key] for key in ("overhead", "coverage") if report},

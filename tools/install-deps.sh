@@ -22,13 +22,8 @@ case "${1-}" in
   --test)
     packages+=("$chromium" fonts-dejavu-core golang-go) # Go has pprof.
     packages+=(libjemalloc2 libmimalloc2.0 libtcmalloc-minimal4)
-<<<<<<< HEAD
     packages+=(busybox-static qemu-system-x86) # For tests/vm.
     packages+=(libclang-rt-dev) # The sanitizers and libFuzzer.
-=======
-    packages+=(libclang-rt-dev) # The sanitizers and libFuzzer.
-    packages+=(busybox-static qemu-system-x86) # For tests/vm.
->>>>>>> limits
     packages+=(libbenchmark-dev) # For tools/shim_benchmark.
     packages+=(fish man-db zsh zstd) # To try the completions and the man page, and open captures.
     packages+=(libdebuginfod1)       # libdw must not load it even where it can.

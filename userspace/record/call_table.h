@@ -31,7 +31,7 @@ class CallTable {
   }
 
   // By NAME of at::_ops::NAME::call, which is how a native stack shows an op.
-  void NameOp(std::string symbol, NameId name) { op_names_[std::move(symbol)] = name; }
+  void NameOp(const std::string& symbol, NameId name) { op_names_[symbol] = name; }
   // kNone if it gets no rows.
   NameId NameOfOp(const std::string& symbol) const {
     const auto found = op_names_.find(symbol);

@@ -31,6 +31,7 @@ class HostTranslator {
   void OnNativeStack(std::string_view event);
   // False if the event is of another kind.
   bool Translate(std::string_view event, OuterStack outer);
+  void PrepareToUnwind(uint64_t address) { unwinder_.Prepare(address); }
   void OnNewCode() { unwinder_.Forget(); }
   void OnLoss();
 

@@ -111,6 +111,11 @@ absl::Status ProbedImage::AttachPending(const Process& process, bool is_paused) 
     const auto shim = file.plan->gpu.empty() ? nullptr : gpu_.ExpectedShim();
     if (shim != nullptr) windowed.push_back({shim});
     has_allocator_ |= file.plan->has_allocator();
+    // Otherwise the first sample would keep the recorder from the first window's steps.
+    for (const LoadSegment& segment : file.plan->segments) {
+      if (segment.executable && file.plan->has_ops() && context_.options.budget)
+        context_.translator.Of(id_).host().PrepareToUnwind(file.bias + segment.address);
+    }
     has_catch_ |= file.plan->Count(Probe::kCatch) > 0;
   }
   if (!context_.options.allows_uprobes()) return absl::OkStatus();

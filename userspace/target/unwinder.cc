@@ -86,6 +86,11 @@ struct Unwinder::Callbacks {
 
 Unwinder::~Unwinder() { dwfl_end(session_); }
 
+void Unwinder::Prepare(uint64_t address) {
+  if (session_ == nullptr) session_ = dwfl_begin(&Callbacks::kForFiles);
+  if (session_ != nullptr) LibraryAt(address);
+}
+
 void Unwinder::Forget() {
   dwfl_end(std::exchange(session_, nullptr));
   is_attached_ = false;

@@ -55,6 +55,8 @@ class Unwinder {
   // Goes on through Python's interpreter, and never guesses by frame pointers.
   WholeStack UnwindWhole(const StackCopy& stack);
 
+  // Reads the symbols of the library at that address ahead of their first use, which is slow.
+  void Prepare(uint64_t address);
   // The process has loaded or unloaded code.
   void Forget();
 
