@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/op_chains.h"  // Its kEmpty must come before the one below.
 #include "analysis/report.h"
 #include "capture/records.h"
 
