@@ -117,6 +117,31 @@ std::vector<Finding> TensorGrowth::Findings(uint32_t pid, Device device,
   return findings;
 }
 
+// Tensors of a step come back at the same addresses, and so pass for old ones now and then.
+bool TensorGrowth::SwingsBeside(const Pile& pile, const Growth& growth) {
+  const auto drops = [&](uint64_t before, uint64_t after) {
+    return after<before&& static_cast<double>(before - after)> growth.bytes / 10;
+  };
+  return std::adjacent_find(pile.bytes.begin(), pile.bytes.end(), drops) != pile.bytes.end();
+}
+
+TensorGrowth::LinesByRate TensorGrowth::GrowingLines(
+    const std::map<std::string, Pile>& by_line) const {
+  LinesByRate lines;
+  for (const auto& [line, pile] : by_line) {
+    if (const std::optional<Growth> own = GrowthOf(pile)) {
+      lines.emplace(own->per_second(), line);
+    } else if (goes_by_censuses() && pile.bytes.back() > pile.bytes.front()) {
+      // What windows see of a line's pile comes in lumps.
+      lines.emplace(Growth{static_cast<double>(pile.bytes.back() - pile.bytes.front()),
+                           std::max<Nanos>(floors_.back().time - floors_.front().time, 1)}
+                        .per_second(),
+                    line);
+    }
+  }
+  return lines;
+}
+
 void TensorGrowth::AddFinding(uint32_t pid, Device device, bool is_shared,
                               const Definitions& definitions,
                               std::vector<Finding>& findings) const {
@@ -130,24 +155,8 @@ void TensorGrowth::AddFinding(uint32_t pid, Device device, bool is_shared,
   // The total decides: a full cache gains from one line what it loses of older tensors.
   const std::optional<Growth> growth = GrowthOf(all);
   if (!growth || growth->bytes < kLeastGrowth) return;
-  // Tensors of a step come back at the same addresses, and so pass for old ones now and then.
-  for (size_t i = 1; goes_by_censuses() && i < all.bytes.size(); ++i) {
-    if (all.bytes[i] < all.bytes[i - 1] &&
-        static_cast<double>(all.bytes[i - 1] - all.bytes[i]) > growth->bytes / 10)
-      return;
-  }
-  std::multimap<double, std::string, std::greater<>> lines;
-  for (const auto& [line, pile] : by_line) {
-    if (const std::optional<Growth> own = GrowthOf(pile)) {
-      lines.emplace(own->per_second(), line);
-    } else if (goes_by_censuses() && pile.bytes.back() > pile.bytes.front()) {
-      // What windows see of a line's pile comes in lumps.
-      lines.emplace(Growth{static_cast<double>(pile.bytes.back() - pile.bytes.front()),
-                           std::max<Nanos>(floors_.back().time - floors_.front().time, 1)}
-                        .per_second(),
-                    line);
-    }
-  }
+  if (goes_by_censuses() && SwingsBeside(all, *growth)) return;
+  const LinesByRate lines = GrowingLines(by_line);
   if (lines.empty()) return;
   // Windows see only a few of the births, which stand for the rest.
   const auto top_line = std::find_if(lines.begin(), lines.end(), [&](const auto& line) {

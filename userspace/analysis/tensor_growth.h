@@ -39,6 +39,10 @@ class TensorGrowth {
     void Merge(const Pile& other);
   };
 
+  using LinesByRate = std::multimap<double, std::string, std::greater<>>;
+
+  static bool SwingsBeside(const Pile& pile, const Growth& growth);
+  LinesByRate GrowingLines(const std::map<std::string, Pile>& by_line) const;
   bool TakeCensusesForFloors(std::span<const Moment> moments);
   void AddFinding(uint32_t pid, Device device, bool is_shared, const Definitions& definitions,
                   std::vector<Finding>& findings) const;

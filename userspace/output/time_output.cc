@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include "base/text.h"
 #include "output/grid.h"
@@ -58,7 +59,7 @@ std::string FormatBars(const std::vector<Bar>& bars, size_t width) {
     for (const Bar& bar : bars) {
       const double percent = 100 * static_cast<double>(bar.times[activity]) /
                              static_cast<double>(std::max<Nanos>(bar.times.total(), 1));
-      column.priority = std::max(column.priority, static_cast<int>(percent + 0.5));
+      column.priority = std::max(column.priority, static_cast<int>(std::lround(percent)));
       column.cells.push_back(percent >= 0.5 ? fmt::format("{:.0f}%", percent) : "");
     }
     if (column.priority > 0) columns.push_back(std::move(column));

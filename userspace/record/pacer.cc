@@ -136,7 +136,7 @@ void Pacer::Check(ProcessId process, Window& window, Nanos now) {
 }
 
 void Pacer::CloseAll(LinkGroups groups) {
-  for (auto& [group, links] : groups) closer_.Close(std::move(links));
+  while (!groups.empty()) closer_.Close(std::move(groups.extract(groups.begin()).mapped()));
 }
 
 }  // namespace torchtrace
