@@ -42,12 +42,26 @@ NameScaling::NameScaling(const Scaling& scaling, TimesByName traced, TimesByName
     : scaling_(scaling),
       traced_(std::move(traced)),
       sampled_(std::move(sampled)),
-      definitions_(definitions),
-      goes_by_name_(SamplesDisagree()) {}
+      definitions_(definitions) {
+  if (scaling_.method == Scaling::Method::kBySamples) LeaveOutSampledRows();
+  goes_by_name_ = SamplesDisagree();
+}
+
+// The ops that no window saw get rows of their own, and must not scale up the others too.
+void NameScaling::LeaveOutSampledRows() {
+  double all = 0;
+  double of_traced = 0;
+  for (const auto& [name, times] : sampled_) {
+    all += times.self;
+    of_traced += NeedsSamples(name) ? 0 : times.self;
+  }
+  if (all > 0) scaling_.calls = scaling_.time = 1 + (scaling_.calls - 1) * of_traced / all;
+}
 
 // Windows can miss a phase of the job. The samples' shares then stand.
 bool NameScaling::SamplesDisagree() const {
   constexpr double kMostDifference = 0.2;
+  constexpr double kMostExcess = 1.4;
   constexpr double kEnoughSamples = 300.0 * kMillisecond;
   double traced_sum = 0;
   double sampled_sum = 0;
@@ -57,6 +71,8 @@ bool NameScaling::SamplesDisagree() const {
     sampled_sum += times.self;
   }
   if (sampled_sum < kEnoughSamples || traced_sum <= 0) return false;
+  // As when validation runs between two steps.
+  if (sampled_sum > kMostExcess * traced_sum * scaling_.time) return true;
   return std::any_of(sampled_.begin(), sampled_.end(), [&](const auto& entry) {
     return IsTraced(entry.first) &&
            std::abs(entry.second.self / sampled_sum - traced_.at(entry.first).self / traced_sum) >

@@ -48,6 +48,7 @@ class NameScaling {
   bool NeedsSamples(NameId name) const;
 
  private:
+  void LeaveOutSampledRows();
   bool SamplesDisagree() const;
   bool IsUnnamed(NameId name) const;
 
@@ -106,8 +107,11 @@ class ScaledSums {
       time = SaturatingAdd(time, sums.self.time);
     };
     for (const auto& [key, sums] : process.whole) add(key, names.Apply(sums));
+    const Nanos in_steps = time;
     for (const auto& [key, sums] : process.loose) {
-      if (!names.IsTraced(sums.name)) add(key, sums);
+      // Such as a script's set-up. What is left of a step's calls is far less.
+      const bool is_other_work = !process.whole.contains(key) && sums.total.time > in_steps / 20;
+      if (!names.IsTraced(sums.name) || is_other_work) add(key, sums);
     }
     for (const auto& [key, sums] : process.sampled) {
       if (names.NeedsSamples(sums.name)) add(key, sums);

@@ -14,6 +14,8 @@ void Extrapolation::OnWindow(bool is_open) {
 void Extrapolation::OnSample(const Sample& sample, bool is_in_op) {
   // A job that has gone this long with no op in a sample is not taken to be making steps.
   constexpr Nanos kLongestPause = 200 * kMillisecond;
+  if (last_ && last_->beat.thread == sample.thread)
+    blocked_time_ += static_cast<double>(sample.blocked);
   if (is_in_window_) return;
   has_gaps_ = true;
   if (!is_in_op || (steps_ != nullptr && StepAt(*steps_, sample.time) == nullptr)) return;
@@ -25,7 +27,7 @@ void Extrapolation::OnSample(const Sample& sample, bool is_in_op) {
 
 Extrapolation::EndedStep Extrapolation::OnBeat(const Beat& beat, size_t depth) {
   constexpr double kMostProbeShare = 0.05;
-  const Mark end{beat, depth, op_time_, probe_time_, sampled_op_time_, active_time_};
+  const Mark end{beat, depth, op_time_, probe_time_, sampled_op_time_, active_time_, blocked_time_};
   const std::optional<Mark> begin = std::exchange(last_, end);
   const bool was_whole = std::exchange(is_whole_, is_in_window_);
   const bool was_untraced = std::exchange(is_untraced_, !is_in_window_);
@@ -59,9 +61,12 @@ bool Extrapolation::WasPreempted(const Step& step, Nanos queued) const {
 void Extrapolation::AddStep(const Mark& begin, const Mark& end, StepSums& sums) const {
   ++sums.count;
   sums.queued += static_cast<double>(end.beat.queued);
-  sums.time += std::max(
+  const double time = std::max(
       static_cast<double>(end.beat.time - begin.beat.time) - (end.probe_time - begin.probe_time),
       0.0);
+  sums.time += time;
+  sums.busy_time +=
+      std::max(time - (end.blocked_time - begin.blocked_time), end.op_time - begin.op_time);
   sums.op_time += end.op_time - begin.op_time;
   sums.sampled_op_time += end.sampled_op_time - begin.sampled_op_time;
   sums.active_time += end.active_time - begin.active_time;
@@ -78,7 +83,12 @@ Scaling Extrapolation::Result() const {
   // The job may have gone on to work that has no such steps.
   const bool steps_are_most =
       uncounted_time > 0 || counted_.sampled_op_time >= sampled_op_time_ / 2;
-  if (whole_.count == 0 || whole_.time <= 0 || !steps_are_most) {
+  if (whole_.count == 0 || whole_.busy_time <= 0 || !steps_are_most) {
+    // The rows are then of all the time, so the count of steps must be too.
+    if (const double counted = counted_.op_time + counted_.sampled_op_time;
+        counted > 0 && steps_ == nullptr)
+      scaling.uncounted_steps =
+          Scaled(counted_.count, std::max((op_time_ + sampled_op_time_) / counted - 1, 0.0));
     scaling.calls = scaling.time = scaling.all_calls =
         1 + (op_time_ > 0 ? sampled_op_time_ / op_time_ : 0);
     return scaling;
@@ -89,7 +99,8 @@ Scaling Extrapolation::Result() const {
                   static_cast<double>(whole_.count);
   // Probes slow a step by more than is subtracted for them, and the rows must still fit in the
   // time.
-  scaling.time = std::min(scaling.calls, (counted_.time + uncounted_time) / whole_.time);
+  if (uncounted_time > 0) uncounted_time *= untraced_.busy_time / untraced_.time;
+  scaling.time = std::min(scaling.calls, (counted_.busy_time + uncounted_time) / whole_.busy_time);
   scaling.all_calls = op_time_ > 0 ? std::max(1.0, scaling.calls * whole_.op_time / op_time_) : 1;
   return scaling;
 }

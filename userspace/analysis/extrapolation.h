@@ -60,10 +60,12 @@ class Extrapolation {
     double probe_time = 0;
     double sampled_op_time = 0;
     double active_time = 0;
+    double blocked_time = 0;
   };
   struct StepSums {
     uint64_t count = 0;
-    double time = 0;  // Less the probes'.
+    double time = 0;       // Less the probes'.
+    double busy_time = 0;  // Less the time blocked too, as between a server's requests.
     double queued = 0;
     double op_time = 0;
     double sampled_op_time = 0;
@@ -84,6 +86,7 @@ class Extrapolation {
   double probe_time_ = 0;
   double sampled_op_time_ = 0;
   double active_time_ = 0;
+  double blocked_time_ = 0;  // Of the last beat's thread.
   Nanos last_active_ = 0;
   std::optional<Mark> last_;
   StepSums counted_;

@@ -110,7 +110,12 @@ class Examiner {
     constexpr double kLeastShareBehindOthers = 0.6;
     const double processors = process_.allowance.processors;
     double demand = 0;
-    for (const auto& [id, process] : times_.processes()) demand += DemandOf(process);
+    Nanos longest = 0;
+    for (const auto& [id, process] : times_.processes()) {
+      for (const auto& [tid, thread] : process.threads)
+        longest = std::max(longest, tid != 0 ? thread.times.total() : 0);
+    }
+    for (const auto& [id, process] : times_.processes()) demand += DemandOf(process, longest);
     const bool is_own_doing = processors > 0 && demand >= kLeastDemand * processors;
     std::optional<Finding> finding =
         Start("oversubscription", Activity::kQueued, is_own_doing ? 0.25 : kLeastShareBehindOthers,
@@ -222,13 +227,13 @@ class Examiner {
   }
 
   // How many of its threads run or could, on average.
-  double DemandOf(const ProcessTime& process) const {
+  static double DemandOf(const ProcessTime& process, Nanos duration) {
     double demand = 0;
     for (const auto& [tid, thread] : process.threads) {
       const ActivityTimes& times = thread.times;
       const Nanos asleep =
           times[Activity::kBlocked] + times[Activity::kGil] + times[Activity::kData];
-      demand += Share(times.total() - asleep - times[Activity::kThrottled], total_);
+      demand += Share(times.total() - asleep - times[Activity::kThrottled], duration);
     }
     return demand;
   }

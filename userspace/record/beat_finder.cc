@@ -24,6 +24,7 @@ void BeatFinder::OnEnter(uint32_t call, const OpEnter& enter) {
     site.source = StepSource::kDataLoader;
   }
   if (site.source != StepSource::kNone) return OnMarker(site, enter.context);
+  if (enter.kind == OpKind::kBackward) marker_contexts_.clear();
   if (site_ || !step_on_.empty()) return;
   if (enter.starts_module != NameId::kNone) OnModuleStart(enter.starts_module);
   if (!is_op) return;
@@ -37,12 +38,14 @@ void BeatFinder::OnMarker(BeatSite site, ContextId context) {
     site_ = site;
     marker_contexts_.clear();
   }
-  // Optimizers of one class, each called from its own line, make one step together.
+  // Optimizers of one class, each called from its own line with no backward pass between them, make
+  // one step together.
   if (site.source != StepSource::kOptimizer || site.marker != site_->marker ||
       marker_contexts_.size() == kMaxOptimizers)
     return;
   marker_contexts_.insert(context);
-  site_->hits_per_beat = static_cast<uint32_t>(marker_contexts_.size());
+  site_->hits_per_beat =
+      std::max(site_->hits_per_beat, static_cast<uint32_t>(marker_contexts_.size()));
 }
 
 void BeatFinder::OnModuleStart(NameId name) {

@@ -8,6 +8,8 @@ namespace {
 // The rest covers the error of the estimates, and the time that probes take to come out.
 constexpr double kUsedShareOfBudget = 0.7;
 
+constexpr Nanos kPatience = 100 * kMillisecond;  // One that has not asked since is not waiting.
+
 Nanos Times(Nanos time, double factor) {
   return static_cast<Nanos>(static_cast<double>(time) * factor);
 }
@@ -81,7 +83,6 @@ Nanos Governor::WantedBy(const Account& account, Nanos cost) const {
 }
 
 bool Governor::MayOpen(ProcessId process, Nanos now, Nanos cost) {
-  constexpr Nanos kPatience = 100 * kMillisecond;  // One that has not asked since is not waiting.
   Account& account = accounts_[process];
   account.asked_at = now;
   const Nanos room = allowance_ - std::max(account.costs.Sum(now), shared_.Sum(now));
@@ -115,6 +116,10 @@ void Governor::OnClosed(ProcessId process, Nanos now) {
 
 bool Governor::Spend(ProcessId process, Nanos now, Nanos cost, bool optional) {
   Account& account = accounts_[process];
+  const auto waits = [&](const auto& other) {
+    return !other.second.window && other.second.asked_at > now - kPatience;
+  };
+  if (optional && std::any_of(accounts_.begin(), accounts_.end(), waits)) return false;
   // Half is left for the hits.
   if (optional && (IsHeavy(account, now) ||
                    std::max(account.costs.Sum(now), shared_.Sum(now)) + cost > allowance_ / 2))

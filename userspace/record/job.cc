@@ -298,6 +298,7 @@ void Job::PaceInspector() {
   if (!budget) return;
   double load = 0;
   for (const auto& [pid, member] : members_) load += member.image->windows().load();
+  context_.job_load = load;
   // The readings then get a quarter of the budget. Sampling alone is to cost next to nothing.
   constexpr double kSmallestBudget = 0.01;
   const bool is_saturated = processors - load < 0.5;

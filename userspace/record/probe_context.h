@@ -33,6 +33,7 @@ struct ProbeContext {
   RecordSink& sink;
   ProbeOptions options;
   Nanos trap_cost = 0;
+  double job_load = 0;  // The processors that all its processes have used of late.
   bool is_sampling = false;
   Pacer pacer{options.budget, programs, closer};
   Interner names{sink};

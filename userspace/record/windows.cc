@@ -261,7 +261,8 @@ void Windows::MeasureLoad(pid_t pid, Nanos now) {
 
 bool Windows::is_idle() const {
   constexpr double kMostLoad = 0.1;
-  return load_ && *load_ < kMostLoad;
+  // The kernel locks the memory of every process that maps the file, for each site.
+  return load_ && std::max(*load_, context_.job_load) < kMostLoad;
 }
 
 bool Windows::is_filling() const {

@@ -44,6 +44,9 @@ class WindowedJob {
       if (are_heard) Mark();
     }
   }
+  void Idle(Nanos time) {
+    events_.emplace_back(Sample{.time = now_ += time, .thread = kMain, .blocked = time});
+  }
   void Lose() { events_.emplace_back(Loss{.time = now_, .events = 1}); }
 
   Report Result() const {
@@ -150,6 +153,49 @@ TEST(Extrapolation, WithNoBeatsItGoesBySamples) {
   const OpRow addmm = RowOf(job.Result().ops, "aten::addmm");
   EXPECT_EQ(addmm.count, 300);
   EXPECT_EQ(addmm.self.time, 600 * kMillisecond);
+}
+
+TEST(Extrapolation, AnIdleStretchInAWholeStepDoesNotShrinkTheTimes) {
+  WindowedJob job;
+  job.Mark(true);
+  job.Idle(5 * kSecond);
+  job.TracedSteps(2);
+  job.Window(false);
+  job.UntracedSteps(38);
+  EXPECT_EQ(RowOf(job.Result().ops, "aten::addmm").self.time, 240 * kMillisecond);
+}
+
+TEST(Extrapolation, OpsThatOnlySamplesSawDoNotScaleUpTheOthers) {
+  WindowedJob job;
+  job.Calls(30);
+  job.Window(false);
+  job.UntracedSteps(90, false);
+  job.UntracedSteps(200, false, kInRareOp);
+  const Report report = job.Result();
+  EXPECT_EQ(RowOf(report.ops, "aten::addmm").count, 300);
+  EXPECT_EQ(RowOf(report.ops, "aten::sort").self.time, 1200 * kMillisecond);
+}
+
+TEST(Extrapolation, StepsBeforeTheFirstBeatGoWithRowsOfAllTheTime) {
+  WindowedJob job;
+  job.Calls(30);
+  job.Window(false);
+  job.UntracedSteps(70, false);
+  job.Mark(true);
+  job.UntracedSteps(20);
+  const Report report = job.Result();
+  EXPECT_EQ(report.steps.count, 100);
+  EXPECT_EQ(RowOf(report.ops, "aten::addmm").count, 300);
+}
+
+TEST(Extrapolation, WorkBetweenTwoStepsKeepsItsTime) {
+  WindowedJob job;
+  job.Mark(true);
+  job.TracedSteps(1);
+  job.Window(false);
+  job.UntracedSteps(200, false);
+  job.UntracedSteps(99);
+  EXPECT_NEAR(RowOf(job.Result().ops, "aten::addmm").self.time, 1.8 * kSecond, 0.05 * kSecond);
 }
 
 TEST(Extrapolation, SamplesOverruleWindowsThatMissedAPhase) {

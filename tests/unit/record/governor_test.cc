@@ -118,6 +118,23 @@ TEST_F(BeatFinderTest, PrefersTheOptimizerAndCountsThoseOfOneStep) {
   EXPECT_EQ(finder.site()->hits_per_beat, 2);
 }
 
+TEST_F(BeatFinderTest, AnOptimizerThatIsCalledFromTwoPlacesStillMakesAStepEachTime) {
+  for (const uint32_t line : {2, 3, 3}) {
+    finder.OnEnter(0, {.kind = OpKind::kBackward});
+    Label("Optimizer.step#SGD.step", line);
+  }
+  EXPECT_EQ(finder.site()->hits_per_beat, 1);
+}
+
+TEST(Governor, OptionalProbesWaitWhileAnotherProcessWantsAWindow) {
+  constexpr ProcessId kTrainer{2};
+  Governor governor(0.05);
+  governor.OnOpened(kProcess, kSecond, 0);
+  EXPECT_TRUE(governor.Spend(kProcess, kSecond, kMillisecond, true));
+  EXPECT_FALSE(governor.MayOpen(kTrainer, kSecond, kSecond));
+  EXPECT_FALSE(governor.Spend(kProcess, kSecond, kMillisecond, true));
+}
+
 TEST(PoolSetting, FindsCallsThatMayAskForSeveralThreads) {
   EXPECT_THAT(
       LinesThatSetThreads("torch.set_num_threads(1)\n# torch.set_num_threads(8)\n"
