@@ -4,6 +4,8 @@
 #include "bpf/native_stack.h"
 
 #define BYSTANDER_SLOTS 4096
+#define BURST_SLICE_BITS 26  // 67 ms.
+#define MOST_SAMPLES_IN_A_SLICE 100
 
 enum Phase { kPhaseRunning, kPhaseQueued, kPhaseThrottled, kPhaseInSystemCall, kPhaseStalled };
 
@@ -49,6 +51,11 @@ __u64 samples_taken[kThreadClasses];
 __u32 followed_version;
 // Threads that were found not to be traced, so that their system calls stay cheap.
 static __u64 bystanders[BYSTANDER_SLOTS];
+
+static struct Burst {
+  __u64 slice;
+  __u64 samples;
+} bursts[kThreadClasses];
 
 static __always_inline __u32 CurrentClass(void) {
   const __u64 ids = bpf_get_current_pid_tgid();
@@ -118,14 +125,25 @@ static __always_inline void SendSampledStack(struct Sampling* sampling, struct T
   clock->python_thread = thread->python_thread;
 }
 
+// Userspace lowers the rate within a second. This bounds what hundreds of threads cost until then.
+static __always_inline int MaySample(__u64 time) {
+  struct Burst* burst = &bursts[CurrentClass()];
+  if (burst->slice != time >> BURST_SLICE_BITS) *burst = (struct Burst){time >> BURST_SLICE_BITS};
+  return ++burst->samples <= MOST_SAMPLES_IN_A_SLICE;
+}
+
 // A sample is of a wait that has just ended or, if `wait` is 0, of the thread running. Returns
 // whether it was taken: the timer can interrupt another on its processor.
 static __always_inline int TakeSample(struct ThreadClock* clock, __u64 wait) {
   const __u32 only = 0;
   struct Sampling* sampling = bpf_map_lookup_elem(&samplings, &only);
-  if (!sampling || *(volatile __u32*)&sampling->is_busy) return 0;
-  *(volatile __u32*)&sampling->is_busy = 1;
   const __u64 started = bpf_ktime_get_ns();
+  // Samples must not crowd the ops out of the ring. Their time is owed until there is room.
+  const __u64 eighths_full = 8 * bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) /
+                             bpf_ringbuf_query(&events, BPF_RB_RING_SIZE);
+  if (!sampling || *(volatile __u32*)&sampling->is_busy || eighths_full >= 6 || !MaySample(started))
+    return 0;
+  *(volatile __u32*)&sampling->is_busy = 1;
   SendSampledStack(sampling, clock);
   const struct pt_regs* user = UserRegisters();
   struct SampleEvent event = {.start = {MakeHeader(kEventSampledNativeStack, clock->process),
@@ -141,7 +159,7 @@ static __always_inline int TakeSample(struct ThreadClock* clock, __u64 wait) {
   }
   clock->owed.queued = clock->owed.throttled = clock->switches = 0;
   if (!sampling->thread.resend) {
-    SendNativeStack(event.start.header, 0, user);
+    if (eighths_full < 2) SendNativeStack(event.start.header, 0, user);
     event.start.header.kind = kEventSample;
     Emit(&event, sizeof(event));
   }
@@ -166,5 +184,13 @@ static __always_inline void SampleWait(void) {
     clock->short_waits -= period;
     wait = period;
   }
-  if (!TakeSample(clock, wait)) clock->short_waits += wait;
+  // What could not be sampled when it ended is paid with this one, up to as much again.
+  const __u64 arrears = clock->short_waits < period ? 0
+                        : clock->short_waits < wait ? clock->short_waits
+                                                    : wait;
+  if (TakeSample(clock, wait + arrears)) {
+    clock->short_waits -= arrears;
+  } else {
+    clock->short_waits += wait;
+  }
 }

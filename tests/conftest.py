@@ -55,7 +55,12 @@ def binary(request):
     with tempfile.TemporaryDirectory() as prefix:
         os.chmod(prefix, 0o755)
         build = request.config.getoption("build")
-        subprocess.run(["cmake", "--install", build, "--prefix", prefix], check=True, umask=0o022)
+        subprocess.run(
+            ["cmake", "--install", build, "--prefix", prefix],
+            stdout=subprocess.DEVNULL,
+            check=True,
+            umask=0o022,
+        )
         yield Path(prefix, "bin/torchtrace")
 
 

@@ -68,6 +68,7 @@ GROWTH = {
 }
 
 
+@pytest.mark.alone  # On a crowded machine there are too few breakdowns to tell a rate by.
 @pytest.mark.parametrize(
     "names",
     [

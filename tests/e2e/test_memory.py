@@ -100,7 +100,7 @@ def test_a_recording_of_a_furious_allocator_is_exact(torchtrace, target):
     slots = 300
     target.call("churn", slots)
     tracer = torchtrace.attach(target)
-    wait_until(lambda: tracer.capture.stat().st_size > 1000)
+    wait_until(lambda: tracer.capture.stat().st_size > 50_000)  # Well beyond the census.
     assert tracer.report()["unsized_frees"] == 0
     device = only_device(torchtrace, tracer.capture)
     full = 4 * (77 + sum(range(1000, 1000 + slots)))

@@ -44,7 +44,9 @@ def test_long_ops_agree_in_time(torchtrace, start_target, workload):
     ]
     assert compared
     for name, column, nanoseconds in compared:
-        assert rows[name][column] == pytest.approx(nanoseconds, rel=0.1), (name, column)
+        # The profiler's times have the probes of the ops within, and ours do not.
+        probes = report["probe_ns"] if column == "cpu_ns" else 0
+        assert 0.9 * nanoseconds - probes < rows[name][column] < 1.1 * nanoseconds, (name, column)
 
 
 def test_a_large_product_allocates_exactly_its_result(torchtrace, target):

@@ -113,7 +113,9 @@ def test_all_of_a_cgroup_and_nothing_else(memory_cgroup, torchtrace, start_targe
 
     cgroup = memory_cgroup.parent
     early, outsider = start_in(cgroup), start_target("ops.py")
-    tracer = torchtrace.start("-a", "--cgroup", cgroup, "--json", "--group-by", "process")
+    tracer = torchtrace.start(
+        "-a", "--cgroup", cgroup, "--exact", "--json", "--group-by", "process"
+    )
     tracer.wait_for_message()
     late = start_in(memory_cgroup)
     with announcing(torchtrace, tracer):

@@ -33,7 +33,7 @@ absl::Status Sampler::Start() {
 }
 
 void Sampler::Adjust(Nanos now) {
-  if (timers_.empty() || now - adjusted_ < kSecond) return;
+  if (timers_.empty() || now - adjusted_ < kSecond / 4) return;
   const double seconds = static_cast<double>(now - std::exchange(adjusted_, now)) / kSecond;
   programs_.ForgetBystanders();
   for (const ThreadClass threads : {kMainThreads, kOtherThreads}) {

@@ -12,7 +12,7 @@ class Sampler {
   explicit Sampler(const ProbePrograms& programs) : programs_(programs) {}
 
   absl::Status Start();
-  // Does nothing until a second has passed.
+  // Does nothing until a quarter of a second has passed.
   void Adjust(Nanos now);
 
  private:
