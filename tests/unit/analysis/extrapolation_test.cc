@@ -63,6 +63,10 @@ class WindowedJob {
       StackFrame{.id = kInRareOp, .function = kRareOp, .kind = FrameKind::kOp}};
 };
 
+double SecondsIn(const Report& report, const std::string& op) {
+  return static_cast<double>(RowOf(report.ops, op).self.time) / kSecond;
+}
+
 TEST(Extrapolation, OnlyWholeStepsAreScaledUp) {
   WindowedJob job;
   job.Calls(2);
@@ -195,7 +199,7 @@ TEST(Extrapolation, WorkBetweenTwoStepsKeepsItsTime) {
   job.Window(false);
   job.UntracedSteps(200, false);
   job.UntracedSteps(99);
-  EXPECT_NEAR(RowOf(job.Result().ops, "aten::addmm").self.time, 1.8 * kSecond, 0.05 * kSecond);
+  EXPECT_NEAR(SecondsIn(job.Result(), "aten::addmm"), 1.8, 0.05);
 }
 
 TEST(Extrapolation, SamplesOverruleWindowsThatMissedAPhase) {
