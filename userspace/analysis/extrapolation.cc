@@ -1,6 +1,7 @@
 #include "analysis/extrapolation.h"
 
 #include <algorithm>
+#include <cmath>
 #include "base/saturating.h"
 
 namespace torchtrace {
@@ -32,9 +33,13 @@ Extrapolation::EndedStep Extrapolation::OnBeat(const Beat& beat, size_t depth) {
   const bool was_whole = std::exchange(is_whole_, is_in_window_);
   const bool was_untraced = std::exchange(is_untraced_, !is_in_window_);
   has_gaps_ |= !is_in_window_;
-  if (!begin) return {};
+  if (!begin) {
+    first_ = end;
+    return {};
+  }
   if (begin->beat.source != beat.source || begin->beat.marker != beat.marker) {
     counted_ = whole_ = untraced_ = {};
+    first_ = end;
     return {Stretch::kNewKindOfStep};
   }
   has_silences_ |= beat.follows_silence;
@@ -72,17 +77,30 @@ void Extrapolation::AddStep(const Mark& begin, const Mark& end, StepSums& sums) 
   sums.active_time += end.active_time - begin.active_time;
 }
 
+// The beat may be found late. The time before it was as full of ops as the steps are.
+bool Extrapolation::StepsBeganEarlier() const {
+  constexpr double kLeastTime = 0.25 * kSecond;
+  constexpr double kMostDifference = 0.3;
+  if (first_.active_time < kLeastTime || untraced_.sampled_op_time <= 0 || untraced_.time <= 0)
+    return false;
+  const double ratio =
+      first_.sampled_op_time / first_.active_time / (untraced_.sampled_op_time / untraced_.time);
+  return std::abs(ratio - 1) < kMostDifference;
+}
+
 Scaling Extrapolation::Result() const {
   if (!has_gaps_) return {};
   double uncounted_time = 0;
   Scaling scaling{.method = Scaling::Method::kBySamples};
-  if (has_silences_ && steps_ == nullptr && untraced_.time > 0) {
-    uncounted_time = std::max(active_time_ - counted_.active_time, 0.0);
+  double sampled_in_steps = counted_.sampled_op_time;
+  if (steps_ == nullptr && untraced_.time > 0 && (has_silences_ || StepsBeganEarlier())) {
+    uncounted_time =
+        has_silences_ ? std::max(active_time_ - counted_.active_time, 0.0) : first_.active_time;
+    sampled_in_steps = has_silences_ ? sampled_op_time_ : sampled_in_steps + first_.sampled_op_time;
     scaling.uncounted_steps = Scaled(untraced_.count, uncounted_time / untraced_.time);
   }
   // The job may have gone on to work that has no such steps.
-  const bool steps_are_most =
-      uncounted_time > 0 || counted_.sampled_op_time >= sampled_op_time_ / 2;
+  const bool steps_are_most = sampled_in_steps >= sampled_op_time_ / 2;
   if (whole_.count == 0 || whole_.busy_time <= 0 || !steps_are_most) {
     // The rows are then of all the time, so the count of steps must be too.
     if (const double counted = counted_.op_time + counted_.sampled_op_time;

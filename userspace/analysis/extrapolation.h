@@ -72,6 +72,7 @@ class Extrapolation {
     double active_time = 0;
   };
 
+  bool StepsBeganEarlier() const;
   bool WasPreempted(const Step& step, Nanos queued) const;
   void AddStep(const Mark& begin, const Mark& end, StepSums& sums) const;
 
@@ -88,6 +89,7 @@ class Extrapolation {
   double active_time_ = 0;
   double blocked_time_ = 0;  // Of the last beat's thread.
   Nanos last_active_ = 0;
+  Mark first_;
   std::optional<Mark> last_;
   StepSums counted_;
   StepSums whole_;

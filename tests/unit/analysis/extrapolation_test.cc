@@ -192,6 +192,20 @@ TEST(Extrapolation, StepsBeforeTheFirstBeatGoWithRowsOfAllTheTime) {
   EXPECT_EQ(RowOf(report.ops, "aten::addmm").count, 300);
 }
 
+TEST(Extrapolation, StepsBeforeABeatThatIsFoundLateAreEstimated) {
+  WindowedJob job;
+  job.Window(false);
+  job.UntracedSteps(50, false);
+  job.Window(true);
+  job.Mark(true);
+  job.TracedSteps(2);
+  job.Window(false);
+  job.UntracedSteps(48);
+  const Report report = job.Result();
+  EXPECT_EQ(report.steps.count, 100);
+  EXPECT_EQ(RowOf(report.ops, "aten::addmm").count, 300);
+}
+
 TEST(Extrapolation, WorkBetweenTwoStepsKeepsItsTime) {
   WindowedJob job;
   job.Mark(true);
