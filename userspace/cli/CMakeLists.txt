@@ -1,5 +1,5 @@
 torchtrace_add_layer(cli
-  SOURCES arguments.cc capture_file.cc console.cc doctor_command.cc export_command.cc
+  SOURCES arguments.cc capture_file.cc console.cc diff_command.cc doctor_command.cc export_command.cc
           export_target.cc memory_command.cc output_file.cc output_folder.cc record_command.cc
           recording_session.cc report_command.cc snapshot_command.cc terminal.cc top_command.cc
   PUBLIC torchtrace_output torchtrace_record

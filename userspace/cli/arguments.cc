@@ -124,6 +124,7 @@ class Parser {
     app_.require_subcommand(0, 1);
     AddRecording();
     AddReport();
+    AddDiff();
     AddMemory();
     AddExport();
     AddSnapshot();
@@ -175,6 +176,7 @@ class Parser {
           fmt::format("`{}` must come first, before its options", chosen->get_name()));
     }
     if (chosen->get_name() == "report") return report_;
+    if (chosen->get_name() == "diff") return diff_;
     if (chosen->get_name() == "memory") return memory_;
     if (chosen->get_name() == "export") return Exporting();
     if (chosen->get_name() == "snapshot") return snapshot_;
@@ -296,8 +298,18 @@ class Parser {
 
   void AddReport() {
     CLI::App& report = *app_.add_subcommand("report", "Print the op table of a capture (no root)");
-    report.add_option("FILE", report_.file, "The capture")->required()->type_name("");
+    report.add_option("FILE", report_.files, "The capture, or those of a job's machines or ranks")
+        ->required()
+        ->type_name("");
     AddReportOptions(report, report_.report);
+  }
+
+  void AddDiff() {
+    CLI::App& command =
+        *app_.add_subcommand("diff", "Compare two captures, step for step (no root)");
+    command.add_option("BEFORE", diff_.before, "The older capture")->required()->type_name("");
+    command.add_option("AFTER", diff_.after, "The newer one")->required()->type_name("");
+    AddReportOptions(command, diff_.report);
   }
 
   void AddMemory() {
@@ -314,6 +326,8 @@ class Parser {
     CLI::App& command =
         *app_.add_subcommand("export", "Write a capture in another tool's format (no root)");
     command.add_option("FILE", export_.file, "The capture")->required()->type_name("");
+    command.add_option("MORE", export_.other_ranks, "For tensorboard, the job's other captures")
+        ->type_name("");
     AddValue(command, "--format", "FORMAT", export_.format, KnownName<ParseExportFormat>,
              std::string(kExportFormats))
         ->required();
@@ -390,6 +404,7 @@ class Parser {
   CLI::App app_{kSummary, "torchtrace"};
   RecordCommand record_;
   ReportCommand report_;
+  DiffCommand diff_;
   MemoryCommand memory_;
   ExportCommand export_;
   SnapshotCommand snapshot_;

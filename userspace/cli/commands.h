@@ -48,8 +48,17 @@ struct RecordCommand {
 };
 
 struct ReportCommand {
-  std::string file;
+  std::vector<std::string> files;  // Several are the ranks of one job.
   ReportOptions report;
+};
+
+struct DiffCommand {
+  std::string before;
+  std::string after;
+  ReportOptions report;
+  std::optional<double> fail_above;  // A share.
+  std::string flame_graph;           // Where to write it, if anywhere.
+  std::string metric = "cpu";
 };
 
 struct MemoryCommand {
@@ -61,6 +70,7 @@ struct MemoryCommand {
 
 struct ExportCommand {
   std::string file;
+  std::vector<std::string> other_ranks;  // Further captures of the same job.
   // Names, since one that is valid may ask for data that the capture lacks.
   std::string format;
   std::string metric = "cpu";
@@ -85,6 +95,15 @@ struct TopCommand {
   bool json = false;
 };
 
+struct ServeCommand {
+  std::string listen;
+  std::string cgroup;
+  double budget = 0.01;
+  std::string folder;  // For the flight recorder and what is saved of it.
+  uint64_t max_size = uint64_t{64} << 20;
+  uint64_t max_disk = uint64_t{1} << 30;
+};
+
 struct DoctorCommand {
   std::optional<pid_t> pid;
   bool json = false;
@@ -95,11 +114,13 @@ struct PrintCommand {
   std::string text;
 };
 
-using Command = std::variant<RecordCommand, ReportCommand, MemoryCommand, ExportCommand,
-                             SnapshotCommand, TopCommand, DoctorCommand, PrintCommand>;
+using Command =
+    std::variant<RecordCommand, ReportCommand, DiffCommand, MemoryCommand, ExportCommand,
+                 SnapshotCommand, TopCommand, DoctorCommand, PrintCommand>;
 
 absl::StatusOr<int> Run(const RecordCommand& command);
 absl::StatusOr<int> Run(const ReportCommand& command);
+absl::StatusOr<int> Run(const DiffCommand& command);
 absl::StatusOr<int> Run(const MemoryCommand& command);
 absl::StatusOr<int> Run(const ExportCommand& command);
 absl::StatusOr<int> Run(const SnapshotCommand& command);

@@ -20,7 +20,7 @@ absl::Status PrintReport(const Report& report, const ReportOptions& options) {
 }
 
 absl::StatusOr<int> Run(const ReportCommand& command) {
-  TT_ASSIGN_OR_RETURN(CaptureFile file, CaptureFile::Open(command.file));
+  TT_ASSIGN_OR_RETURN(CaptureFile file, CaptureFile::Open(command.files.front()));
   const auto source = [&](RecordSink& sink) { return file.Read(sink); };
   ReportBuilder builder = FirstPass(command.report.query);
   TT_RETURN_IF_ERROR(source(builder));
