@@ -29,7 +29,7 @@ TEST(Arguments, AllAfterTheSeparatorIsTheCommands) {
 TEST(Arguments, Report) {
   const auto command =
       std::get<ReportCommand>(*ParseArguments({"report", "f", "--sort-by", "count"}));
-  EXPECT_EQ(command.file, "f");
+  EXPECT_EQ(command.files, std::vector<std::string>{"f"});
   EXPECT_EQ(command.report.sort_by, Measure::kCount);
 }
 
