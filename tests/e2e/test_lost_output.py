@@ -1,5 +1,6 @@
 """A disk that fills and a standard output that closes harm no job, and are never silent."""
 
+import json
 import os
 import select
 import signal
@@ -9,9 +10,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import TARGETS, Child, Target, Tracer, counts, workplace
+from harness import TARGETS, Child, Target, Tracer, counts, wait_until, workplace
 
-DISK_BYTES = 256 << 10
+DISK_BYTES = 4 << 20  # A segment of a busy job takes over 256 KiB.
 STDOUT_CLOSED = ["sh", "-c", 'exec "$@" >&-', "sh"]
 
 
@@ -41,14 +42,19 @@ def fill(disk):
     (disk / "filler").write_bytes(bytes(space.f_bavail * space.f_bsize))
 
 
+def has_ops(torchtrace, capture):
+    result = subprocess.run([torchtrace.binary, "report", capture, "--json"], capture_output=True)
+    return result.returncode == 0 and "aten::linear" in counts(json.loads(result.stdout))
+
+
 def test_a_disk_that_fills_ends_the_recording_and_not_the_job(torchtrace, job, disk):
     capture = disk / "capture"
     command = [torchtrace.binary, "-p", job.target.pid, "--exact", "--rows", "0", "-o", capture]
     tracer = torchtrace.adopt(Tracer(command, capture))
     tracer.wait_for_message()
     before = len(job.losses)
-    while capture.stat().st_size < 10_000:
-        job.run(20)
+    job.run(20)
+    wait_until(lambda: has_ops(torchtrace, capture))
     fill(disk)
     while not select.select([tracer.process.stdout], [], [], 0.05)[0]:
         job.run(20)

@@ -64,6 +64,14 @@ def test_saved_tensors_sparse_gradients_and_small_views(torchtrace, target):
 
 
 @pytest.mark.matrix
+def test_only_a_functions_own_tensors_are_taken_for_saved(torchtrace, target):
+    target.call("hold_tensors_among_functions")
+    (process,) = torchtrace.snapshot(target)
+    assert [t["category"] for t in process["tensors"] if t["bytes"] == 4008] == ["unknown"] * 500
+    assert [t["category"] for t in process["tensors"] if t["bytes"] == 4012] == ["activation"]
+
+
+@pytest.mark.matrix
 def test_threads_of_a_blocked_and_of_a_stopped_process(torchtrace, target):
     target.call("block_a_thread")
 

@@ -127,6 +127,12 @@ std::optional<std::vector<uint64_t>> PythonObjects::Elements(uint64_t sequence) 
       memory_.Word(sequence + kSequenceSize));
 }
 
+bool PythonObjects::IsTracked(uint64_t object) const {
+  constexpr uint64_t kFlags = 3;
+  const uint64_t links = object - 2 * kWordBytes;  // To the next, and then to the one before.
+  return (memory_.Word((memory_.Word(links) & ~kFlags) + kWordBytes) & ~kFlags) == links;
+}
+
 std::vector<uint64_t> PythonObjects::Slots(uint64_t object) const {
   constexpr uint64_t kMaxSlots = 64;
   const uint64_t size = memory_.Word(TypeOf(object) + kTypeBasicSize);

@@ -54,6 +54,9 @@ class PythonObjects {
 
   // From the instance's own dict.
   std::vector<Entry> Attributes(uint64_t object);
+  // Whether the collector's list has it. That tells an instance from two words that look like its
+  // head, such as the length and the first item of a tuple of classes.
+  bool IsTracked(uint64_t object) const;
   // The words of the instance itself, among which are its __slots__.
   std::vector<uint64_t> Slots(uint64_t object) const;
   // 0 if it has none of that name.

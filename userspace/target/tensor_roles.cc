@@ -11,6 +11,8 @@
 namespace torchtrace {
 namespace {
 
+constexpr size_t kMaxHolders = 20'000;
+
 // Where a tensor or a storage has several roles, the highest counts.
 int RankOf(Category category, bool is_named) {
   switch (category) {
@@ -62,7 +64,7 @@ TensorRoles::TensorRoles(const ProcessMemory& memory, const TargetInfo& target,
   ReadAutogradState(autograd);
   ReadHolders(found.optimizer_states, 64, Category::kOptimizerState);
   ReadHolders(found.backward_nodes, 1024, Category::kActivation);
-  ReadHolders(found.backward_functions, 320, Category::kActivation);
+  ReadFunctions();
 }
 
 void TensorRoles::Assign(uint64_t address, Role role, int depth) {
@@ -117,8 +119,7 @@ void TensorRoles::ReadAutogradState(AutogradOffsets offsets) {
 
 // A holder's fields differ with its class, so every word that points at a tensor counts, and so do
 // those in any vector that it has.
-void TensorRoles::ReadHolders(std::span<const uint64_t> holders, size_t size, Category category) {
-  constexpr size_t kMaxHolders = 20'000;
+void TensorRoles::AssignHeld(std::string_view fields, Category category) {
   constexpr uint64_t kMaxVectorBytes = 1 << 20;
   const auto assign_each = [&](std::string_view words) {
     for (size_t at = 0; at + kWordBytes <= words.size(); at += kWordBytes) {
@@ -127,18 +128,34 @@ void TensorRoles::ReadHolders(std::span<const uint64_t> holders, size_t size, Ca
         Assign(tensor->first, {category, nullptr, category == Category::kActivation});
     }
   };
+  assign_each(fields);
+  for (size_t at = 0; at + 3 * kWordBytes <= fields.size(); at += kWordBytes) {
+    const auto [begin, end, capacity] = ValueAt<std::array<uint64_t, 3>>(fields, at);
+    const bool is_vector = begin < end && end <= capacity && capacity - begin <= kMaxVectorBytes;
+    if (is_vector && begin % kChunkAlignment == 0) assign_each(memory_.Read(begin, end - begin));
+  }
+}
+
+void TensorRoles::ReadHolders(std::span<const uint64_t> holders, size_t size, Category category) {
   for (const uint64_t holder : holders.first(std::min(holders.size(), kMaxHolders))) {
     // Where malloc's header gives the object's size, its neighbours are left out.
     const ChunkHeader header =
         ChunkHeaderAt(memory_.Read(holder - kChunkHeaderBytes, kChunkHeaderBytes), 0);
     const bool is_chunk = header.size() >= kSmallestChunk && header.size() < size;
-    const std::string fields = memory_.Read(holder, is_chunk ? header.size() - kWordBytes : size);
-    assign_each(fields);
-    for (size_t at = 0; at + 3 * kWordBytes <= fields.size(); at += kWordBytes) {
-      const auto [begin, end, capacity] = ValueAt<std::array<uint64_t, 3>>(fields, at);
-      const bool is_vector = begin < end && end <= capacity && capacity - begin <= kMaxVectorBytes;
-      if (is_vector && begin % kChunkAlignment == 0) assign_each(memory_.Read(begin, end - begin));
-    }
+    AssignHeld(memory_.Read(holder, is_chunk ? header.size() - kWordBytes : size), category);
+  }
+}
+
+void TensorRoles::ReadFunctions() {
+  if (!target_.python) return;
+  const PythonObjects objects(memory_, *target_.python);
+  size_t count = 0;
+  for (const uint64_t function : found_.backward_functions) {
+    if (!objects.IsTracked(function)) continue;
+    if (++count > kMaxHolders) return;
+    const std::vector<uint64_t> words = objects.Slots(function);
+    AssignHeld({reinterpret_cast<const char*>(words.data()), words.size() * kWordBytes},
+               Category::kActivation);
   }
 }
 

@@ -35,6 +35,8 @@ class TensorRoles {
 
   void ReadAutogradState(AutogradOffsets offsets);
   void ReadHolders(std::span<const uint64_t> holders, size_t size, Category category);
+  void ReadFunctions();
+  void AssignHeld(std::string_view fields, Category category);
   void Assign(uint64_t address, Role role, int depth = 0);
   // The tensors that hold the data of a sparse tensor, or of a wrapper such as a DTensor.
   std::vector<uint64_t> PartsOf(const TensorObject& tensor) const;

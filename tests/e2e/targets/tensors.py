@@ -89,6 +89,21 @@ def hold_graph_and_views():
     kept["part"] = kept["whole"][3]
 
 
+class Scale(torch.autograd.Function):
+    @staticmethod
+    def forward(context, hidden):
+        context.save_for_backward(torch.ones(1003))
+        return 2 * hidden
+
+
+def hold_tensors_among_functions():
+    """The tuples that list a Function's bases look much like its instances."""
+    kept["plain"] = [
+        (type("Made", (torch.autograd.Function,), {}), torch.ones(1002)) for _ in range(500)
+    ]
+    kept["scaled"] = Scale.apply(torch.ones(3, requires_grad=True))
+
+
 def hold_untouched(size):
     kept["untouched"] = torch.empty(size, dtype=torch.uint8)
 
