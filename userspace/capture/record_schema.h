@@ -371,6 +371,11 @@ void VisitFields(Fields& fields, R& record) {
   fields.Number(2, record.process);
   fields.Number(3, record.pid);
   fields.Text(4, record.command);
+  fields.Number(5, record.rank.source);
+  fields.Optional(6, record.rank.index);
+  fields.Number(7, record.rank.world_size);
+  fields.Optional(8, record.rank.local_index);
+  fields.Number(9, record.rank.is_inherited);
 }
 
 template <typename Fields, MaybeConst<ProcessEnd> R>

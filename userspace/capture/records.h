@@ -116,11 +116,26 @@ struct Inputs {
   bool operator==(const Inputs&) const = default;
 };
 
+// Whose variables gave a rank. kTorch's are those of torchrun, which most launchers imitate.
+enum class RankSource : uint8_t { kNone = 0, kTorch = 1, kOpenMpi = 2, kPmi = 3, kSlurm = 4 };
+
+// A process's place in a distributed job, as far as its environment told.
+struct Rank {
+  RankSource source = RankSource::kNone;
+  std::optional<uint32_t> index;
+  uint32_t world_size = 0;              // 0 if it is not known.
+  std::optional<uint32_t> local_index;  // On its machine.
+  bool is_inherited = false;  // A PyTorch process above it has the same, as a worker's rank does.
+
+  bool operator==(const Rank&) const = default;
+};
+
 struct ProcessStart {
   Nanos time = 0;
   ProcessId process = ProcessId::kNone;
   uint32_t pid = 0;
   std::string command;
+  Rank rank;
 
   bool operator==(const ProcessStart&) const = default;
 };

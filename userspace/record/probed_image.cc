@@ -8,6 +8,7 @@
 
 #include "record/kernel_clock.h"
 #include "target/cpu_use.h"
+#include "target/rank_variables.h"
 
 namespace torchtrace {
 
@@ -47,7 +48,10 @@ absl::Status ProbedImage::Scan(const Process& process, std::optional<Nanos> unwa
   limits_ = MemoryLimits::Of(target_.pid);
   if (begins) {
     SamplePageFaults(process);
-    Begin({.process = id_, .pid = static_cast<uint32_t>(process.pid()), .command = command},
+    Begin({.process = id_,
+           .pid = static_cast<uint32_t>(process.pid()),
+           .command = command,
+           .rank = ReadRank(process.pid())},
           unwatched_since, is_paused);
   }
   if (is_paused && has_allocator_ && !had_allocator && context_.translator.Of(id_).is_in_window())

@@ -3,24 +3,11 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "base/file.h"
 #include "target/mappings.h"
 #include "target/process.h"
 
 namespace torchtrace {
-namespace {
-
-// By name, since searching the symbols of every program on a machine would take too long.
-bool HasLibtorch(pid_t pid) {
-  const std::vector<Mapping> mappings = ReadMappings(pid).value_or(std::vector<Mapping>());
-  return std::any_of(mappings.begin(), mappings.end(), [](const Mapping& mapping) {
-    return mapping.executable && mapping.path.find("/libtorch") != std::string::npos;
-  });
-}
-
-}  // namespace
 
 Sighting JobFinder::Look() {
   Sighting sighting;

@@ -8,6 +8,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <cinttypes>
@@ -162,6 +163,13 @@ bool MapsFileOnDisk(pid_t pid, Range range) {
 bool IsMainExecutable(pid_t pid, const Mapping& mapping) {
   std::error_code error;
   return std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), error) == mapping.path;
+}
+
+bool HasLibtorch(pid_t pid) {
+  const std::vector<Mapping> mappings = ReadMappings(pid).value_or(std::vector<Mapping>());
+  return std::any_of(mappings.begin(), mappings.end(), [](const Mapping& mapping) {
+    return mapping.executable && mapping.path.find("/libtorch") != std::string::npos;
+  });
 }
 
 }  // namespace torchtrace

@@ -74,4 +74,7 @@ bool MapsFileOnDisk(pid_t pid, Range range);
 
 bool IsMainExecutable(pid_t pid, const Mapping& mapping);
 
+// By name, since searching the symbols of every program on a machine would take too long.
+bool HasLibtorch(pid_t pid);
+
 }  // namespace torchtrace

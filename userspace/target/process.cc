@@ -90,6 +90,8 @@ absl::StatusOr<pid_t> ProcessOfThread(pid_t tid) {
   return pid;
 }
 
+pid_t ParentOf(pid_t pid) { return IdInStatus(pid, "PPid"); }
+
 std::string ThreadCommand(pid_t pid, pid_t tid) {
   std::string name = ReadFile(fmt::format("/proc/{}/task/{}/comm", pid, tid)).value_or("");
   if (name.ends_with('\n')) name.pop_back();
@@ -108,7 +110,7 @@ std::vector<pid_t> ListIds(const std::string& folder) {
 
 std::vector<pid_t> WithDescendants(const std::vector<pid_t>& roots) {
   std::multimap<pid_t, pid_t> children;
-  for (const pid_t pid : ListIds("/proc")) children.emplace(IdInStatus(pid, "PPid"), pid);
+  for (const pid_t pid : ListIds("/proc")) children.emplace(ParentOf(pid), pid);
   std::vector<pid_t> found;
   std::set<pid_t> seen = {getpid()};
   for (const pid_t root : roots) {

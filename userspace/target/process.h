@@ -44,6 +44,9 @@ std::string_view StatusField(std::string_view status, std::string_view key);
 
 absl::StatusOr<pid_t> ProcessOfThread(pid_t tid);
 
+// 0 if it is gone, or has none.
+pid_t ParentOf(pid_t pid);
+
 // The kernel's name for the thread. Empty if it is gone.
 std::string ThreadCommand(pid_t pid, pid_t tid);
 

@@ -57,7 +57,8 @@ void ExpectOnlyTrueCalls(const Report& report) {
 TEST(CaptureFile, EveryKindOfRecordComesBack) {
   const std::vector<Record> records = {
       CaptureInfo{5, 1'700'000'000 * kSecond, "host", "1.2.3", 900, {1, 2, 3, 4, 5}, "step", 0},
-      ProcessStart{6, kProcess, 100, std::string("a\0\xff", 3)},
+      ProcessStart{
+          6, kProcess, 100, std::string("a\0\xff", 3), {RankSource::kSlurm, 0, 8, 0, true}},
       Sample{6, kWorker, 1, 2, 3, 4, 5, {}, {}, true, true, true, true, 100},
       Beat{6, kMain, StepSource::kModule, {}, true},
       Spending{6, kProcess, 7},
