@@ -29,7 +29,7 @@ __u64 lost_lifecycle_events = 0;
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
-  __uint(max_entries, 64 << 20);
+  __uint(max_entries, 1 << 20);  // Userspace sets it.
 } events SEC(".maps");
 
 struct {

@@ -10,7 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import ROOT, TARGETS, Child, Target, Torchtrace, wait_until  # noqa: E402
+from harness import ROOT, TARGETS, Child, Target, Torchtrace, new_memory_cgroup  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -102,16 +102,8 @@ def target(start_target):
 @pytest.fixture
 def memory_cgroup():
     """A cgroup below the test's own, with one below it. List it before what starts processes."""
-    lines = Path("/proc/self/cgroup").read_text().splitlines()
-    own = dict(line.split(":", 2)[1:] for line in lines)
-    hierarchy = "memory" if "memory" in own else ""
-    folder = Path(f"/sys/fs/cgroup/{hierarchy}/{own[hierarchy]}/torchtrace-test-{os.getpid()}")
-    inner = folder / f"docker-{'ab' * 32}.scope"
-    inner.mkdir(parents=True)
-    yield inner
-    wait_until(lambda: not any((each / "cgroup.procs").read_text() for each in (inner, folder)))
-    inner.rmdir()
-    folder.rmdir()
+    with new_memory_cgroup(f"docker-{'ab' * 32}.scope") as (inner,):
+        yield inner
 
 
 @pytest.fixture(scope="session")

@@ -62,6 +62,23 @@ fetch_older_kernel() {
   mv "$folder" .vm
 }
 
+# Unpacks the distribution's prometheus and promtool into .prometheus. Installing them would start
+# a server.
+fetch_prometheus() {
+  [[ ! -d .prometheus ]] || return 0
+  step "Fetching Prometheus into .prometheus"
+  local folder package
+  folder=$(mktemp -d)
+  apt-cache show prometheus >/dev/null 2>&1 || as_root apt-get update --quiet
+  # Later releases have promtool in a package of its own.
+  (cd "$folder" && apt-get download --quiet prometheus && { apt-get download --quiet promtool 2>/dev/null || true; })
+  for package in "$folder"/*.deb; do
+    dpkg-deb --fsys-tarfile "$package" | tar -x -C "$folder" --strip-components=3 ./usr/bin
+    rm "$package"
+  done
+  mv "$folder" .prometheus
+}
+
 # Whether tools/cmake/Cupti.cmake will find a toolkit that it can use.
 has_cuda_toolkit() {
   local root

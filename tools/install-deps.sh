@@ -12,8 +12,8 @@ fi
 
 packages=(
   "$bpftool" clang cmake g++ make pkg-config
-  libabsl-dev libbpf-dev libbz2-dev libcapstone-dev libcli11-dev libdw-dev libelf-dev libfmt-dev
-  liblzma-dev libprotozero-dev libutf8proc-dev libzstd-dev rapidjson-dev zlib1g-dev
+  libabsl-dev libboost-dev libbpf-dev libbz2-dev libcapstone-dev libcli11-dev libdw-dev libelf-dev
+  libfmt-dev liblzma-dev libprotozero-dev libutf8proc-dev libzstd-dev rapidjson-dev zlib1g-dev
   ca-certificates libgmock-dev libgtest-dev python3 python3-venv
 )
 case "${1-}" in
@@ -26,6 +26,7 @@ case "${1-}" in
     packages+=(libclang-rt-dev) # The sanitizers and libFuzzer.
     packages+=(libbenchmark-dev) # For tools/shim_benchmark.
     packages+=(fish man-db zsh zstd) # To try the completions and the man page, and open captures.
+    packages+=(systemd)              # To verify the agent's unit.
     packages+=(libdebuginfod1)       # libdw must not load it even where it can.
     ;;
   *) echo "usage: $0 [--lint | --test]" >&2 && exit 2 ;;

@@ -8,6 +8,7 @@ make_venv .venv -r tools/requirements-dev.txt
 make_venv .venv-consumers -r tools/requirements-consumers.txt
 fetch_cuda 12 13
 fetch_older_kernel
+fetch_prometheus
 build -DBUILD_TESTING=ON
 
 step "Unit tests"

@@ -7,7 +7,7 @@ import subprocess
 import time
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 ROOT = Path(__file__).parents[2]
 TARGETS = Path(__file__).parent / "targets"
@@ -18,11 +18,11 @@ TARGET_ENVIRONMENT.pop("COLUMNS", None)
 AS_IF_SUDO = {**TARGET_ENVIRONMENT, "SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}
 
 
-def wait_until(condition, seconds=30):
+def wait_until(condition, seconds=30, rest=0.02):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
+        time.sleep(rest)
 
 
 def rows_by_name(report, key="ops"):
@@ -73,6 +73,28 @@ def status_field(pid, key):
 def limit_memory(cgroup, size):
     version_1 = cgroup / "memory.limit_in_bytes"
     (version_1 if version_1.exists() else cgroup / "memory.max").write_text(str(size))
+
+
+@contextmanager
+def new_memory_cgroup(*names):
+    """A cgroup below the caller's own, with those of `names` below it. It yields the latter."""
+    lines = Path("/proc/self/cgroup").read_text().splitlines()
+    own = dict(line.split(":", 2)[1:] for line in lines)
+    hierarchy = "memory" if "memory" in own else ""
+    parent = f"/sys/fs/cgroup/{hierarchy}/{own[hierarchy]}"
+    folder = Path(mkdtemp(prefix="torchtrace-test-", dir=parent))
+    folder.chmod(0o755)
+    inner = [folder / name for name in names]
+    for each in inner:
+        each.mkdir()
+    try:
+        yield inner
+    finally:
+        wait_until(
+            lambda: not any((each / "cgroup.procs").read_text() for each in (*inner, folder))
+        )
+        for each in (*inner, folder):
+            each.rmdir()
 
 
 def output_of(*command, **options):

@@ -18,6 +18,7 @@ function(torchtrace_find_header_library name header)
   target_include_directories(${name} SYSTEM INTERFACE ${${name}_INCLUDE_DIR})
 endfunction()
 
+torchtrace_find_header_library(beast boost/beast/http.hpp)
 torchtrace_find_header_library(cli11 CLI/CLI.hpp)
 torchtrace_find_header_library(protozero protozero/pbf_reader.hpp)
 torchtrace_find_header_library(rapidjson rapidjson/writer.h)

@@ -24,4 +24,5 @@ torchtrace_install_description(fish ${CMAKE_INSTALL_DATADIR}/fish/vendor_complet
 
 install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/tools/deploy DESTINATION ${CMAKE_INSTALL_DATADIR}/torchtrace)
 include(Notices.cmake)

@@ -2,7 +2,7 @@
 set(linked_files
   ${cli11_INCLUDE_DIR}/CLI/CLI.hpp ${protozero_INCLUDE_DIR}/protozero/pbf_reader.hpp
   ${rapidjson_INCLUDE_DIR}/rapidjson/writer.h ${fmt_DIR}/fmt-config.cmake
-  ${absl_DIR}/abslConfig.cmake)
+  ${absl_DIR}/abslConfig.cmake ${beast_INCLUDE_DIR}/boost/beast/http.hpp)
 if(TORCHTRACE_STATIC)
   torchtrace_find_archives(archives bpf bz2 capstone dw elf lzma utf8proc z zstd)
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.a

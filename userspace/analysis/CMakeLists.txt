@@ -1,9 +1,10 @@
 torchtrace_add_layer(analysis
   SOURCES call_stack.cc call_sums.cc call_tree.cc category.cc cgroup_path.cc describe.cc
           extrapolation.cc flops.cc gpu_activity.cc gpu_report.cc gpu_sync.cc growth.cc
-          host_growth.cc host_history.cc launches.cc line_shares.cc line_times.cc machine_parts.cc
-          machine_usage.cc memory_report.cc metric.cc moment_sample.cc open_ops.cc out_of_memory.cc
-          pinned_memory.cc pool_exhaustion.cc process_clock.cc query.cc rate_tracker.cc replay.cc
+          host_growth.cc host_history.cc launches.cc leaders.cc line_shares.cc line_times.cc
+          live_tensors.cc machine_parts.cc machine_usage.cc memory_nodes.cc memory_report.cc
+          metric.cc moment_sample.cc monitor.cc open_ops.cc out_of_memory.cc pinned_memory.cc
+          pool_exhaustion.cc process_clock.cc query.cc rate_tracker.cc recent_times.cc replay.cc
           report.cc row_table.cc sample_facts.cc scope.cc sort_key.cc step.cc step_finder.cc
           step_series.cc tensor_growth.cc tensor_life.cc tensor_replay.cc thread_times.cc
           time_findings.cc time_report.cc timeline.cc

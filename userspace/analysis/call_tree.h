@@ -60,6 +60,10 @@ class GrowingTree {
   // The root is node 0.
   size_t NodeOf(StackId stack, ChainId chain, size_t root = 0);
   size_t Child(size_t parent, const CallTree::Frame& frame);
+  // A frame that is no call, in brackets.
+  size_t Note(size_t parent, std::string_view words) {
+    return Child(parent, {.name = "[" + std::string(words) + "]", .kind = OpKind::kLabel});
+  }
   CallTree::Node& operator[](size_t index) { return branches_[index].node; }
 
   void MoveInto(CallTree& tree) &&;

@@ -1,6 +1,7 @@
 #include "analysis/gpu_activity.h"
 
 #include <algorithm>
+#include <array>
 
 namespace torchtrace {
 namespace {
@@ -10,6 +11,18 @@ constexpr size_t kMaxWaiting = 400'000;
 constexpr size_t kMaxDevices = 256;
 
 }  // namespace
+
+WorkClass ClassOfWork(WorkKind kind, std::string_view name) {
+  if (kind != WorkKind::kKernel) return WorkClass::kTransfer;
+  if (name.starts_with("void ")) name.remove_prefix(5);
+  return name.starts_with("nccl") || name.starts_with("nvshmem") ? WorkClass::kCommunication
+                                                                 : WorkClass::kCompute;
+}
+
+std::string_view NameOf(WorkClass kind) {
+  constexpr std::array kNames = {"compute", "communication", "transfer"};
+  return kNames.at(static_cast<size_t>(kind));
+}
 
 void GpuActivity::AddWork(const GpuWork& work, WorkClass kind) {
   if (work.device >= kMaxDevices) return;

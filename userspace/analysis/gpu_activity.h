@@ -16,6 +16,9 @@ namespace torchtrace {
 
 enum class WorkClass : uint8_t { kCompute, kCommunication, kTransfer };
 
+WorkClass ClassOfWork(WorkKind kind, std::string_view name);
+std::string_view NameOf(WorkClass kind);  // "compute"
+
 // An op or a label, and where it was called. With no name, it is Python on its way to that place.
 using HostSite = std::pair<NameId, ContextId>;
 

@@ -70,14 +70,8 @@ void GpuReportBuilder::OnCall(const Call& call, Callers callers) {
 }
 
 WorkClass GpuReportBuilder::ClassOf(const GpuWork& work) {
-  const auto [entry, is_new] = classes_.try_emplace(work.name, WorkClass::kTransfer);
-  if (is_new && work.kind == WorkKind::kKernel) {
-    std::string_view name = definitions_.TextOf(work.name);
-    if (name.starts_with("void ")) name.remove_prefix(5);
-    entry->second = name.starts_with("nccl") || name.starts_with("nvshmem")
-                        ? WorkClass::kCommunication
-                        : WorkClass::kCompute;
-  }
+  const auto [entry, is_new] = classes_.try_emplace(work.name);
+  if (is_new) entry->second = ClassOfWork(work.kind, definitions_.TextOf(work.name));
   return entry->second;
 }
 

@@ -1,6 +1,7 @@
 #include "analysis/growth.h"
 
 #include <algorithm>
+#include <vector>
 
 namespace torchtrace {
 namespace {
@@ -36,6 +37,22 @@ std::optional<Growth> SteadyGrowth(std::span<const Level> levels) {
   const std::optional<Growth> late =
       GrowthThroughout(levels.last(std::min(levels.size(), kFewestLevels)));
   return late && late->bytes >= kLeastLateGain ? late : std::nullopt;
+}
+
+std::optional<Growth> GrowthBeyondSwings(std::span<const Level> readings, double least) {
+  constexpr size_t kMostLevels = 13;
+  // With readings to spare, the lowest of each run of them is the steadier figure.
+  const size_t count = readings.size() >= 2 * kMostLevels ? kMostLevels : readings.size();
+  std::vector<Level> levels;
+  for (size_t i = 0; i < readings.size(); ++i) {
+    if (i * count / readings.size() == levels.size()) levels.push_back(readings[i]);
+    if (readings[i].bytes < levels.back().bytes) levels.back() = readings[i];
+  }
+  double swing = 0;
+  for (size_t i = 1; i < levels.size(); ++i)
+    swing = std::max(swing, levels[i - 1].bytes - levels[i].bytes);
+  const std::optional<Growth> growth = SteadyGrowth(levels);
+  return growth && growth->bytes >= std::max(least, 3 * swing) ? growth : std::nullopt;
 }
 
 std::string FormatEstimate(double bytes) {

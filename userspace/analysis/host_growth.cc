@@ -55,27 +55,16 @@ class Diagnostician {
   }
 
  private:
-  // Nothing for a gain that is small, or small beside the figure's own swings.
   std::optional<Growth> GrowthOf(Figure figure, double sensitivity = 1) const {
-    constexpr size_t kMostLevels = 13;
     constexpr double kLeastGain = 2 << 20;
     constexpr double kLeastShareOfProcess = 0.002;
-    // With samples to spare, the lowest of each run of them is the steadier figure.
-    const size_t count = samples_.size() >= 2 * kMostLevels ? kMostLevels : samples_.size();
-    std::vector<Level> levels;
-    double swing = 0;
-    for (size_t i = 0; i < samples_.size(); ++i) {
-      const Level level{samples_[i].time, figure(samples_[i].breakdown)};
-      if (i * count / samples_.size() == levels.size()) levels.push_back(level);
-      if (level.bytes < levels.back().bytes) levels.back() = level;
-    }
-    for (size_t i = 1; i < levels.size(); ++i)
-      swing = std::max(swing, levels[i - 1].bytes - levels[i].bytes);
-    const std::optional<Growth> growth = SteadyGrowth(levels);
-    if (!growth) return std::nullopt;
+    if (samples_.empty()) return std::nullopt;
+    std::vector<Level> readings;
+    for (const HostMemory& sample : samples_)
+      readings.push_back({sample.time, figure(sample.breakdown)});
     const double least =
         std::max(kLeastGain, kLeastShareOfProcess * Private(samples_.back().breakdown));
-    return growth->bytes >= std::max(least / sensitivity, 3 * swing) ? growth : std::nullopt;
+    return GrowthBeyondSwings(readings, least / sensitivity);
   }
 
   std::optional<Growth> GrowthOf(Part part) const {

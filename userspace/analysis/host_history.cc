@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "analysis/growth.h"
 #include "analysis/replay.h"
 
 namespace torchtrace {
@@ -45,7 +46,6 @@ void HostHistory::On(const OpEnter& enter) {
 }
 
 void HostHistory::Add(const HostMemory& sample) {
-  constexpr size_t kMaxSamples = 256;
   ProcessHistory* history = Find(sample.process);
   if (history == nullptr) return;
   std::vector<HostMemory>& samples = history->samples;
@@ -56,21 +56,17 @@ void HostHistory::Add(const HostMemory& sample) {
     if (!sample.stacks.empty() || samples.back().stacks.empty()) samples.back() = sample;
     return;
   }
-  if (samples.size() == kMaxSamples) {
-    const Nanos least_gap = (sample.time - samples.front().time) / Nanos{kMaxSamples / 2};
-    std::vector<HostMemory> kept;
-    for (HostMemory& older : samples) {
-      if (kept.empty() || older.time - kept.back().time > least_gap)
-        kept.push_back(std::move(older));
-    }
-    samples = std::move(kept);
-  }
-  samples.push_back(sample);
+  AppendThinning(sample, samples);
 }
 
 ProcessHistory* HostHistory::Find(ProcessId id) {
   const auto found = processes_.find(id);
   return found != processes_.end() ? &found->second : nullptr;
+}
+
+void HostHistory::Forget(ProcessId id) {
+  absl::erase_if(latest_nodes_, [&](const auto& entry) { return entry.first.process == id; });
+  processes_.erase(id);
 }
 
 std::vector<ProcessHistory> HostHistory::Take() && {

@@ -36,12 +36,13 @@ class HostHistory {
   void Consume(const Record& record, OpenOps& ops);
 
   std::vector<ProcessHistory> Take() &&;
+  // Null if it is unknown.
+  ProcessHistory* Find(ProcessId id);
+  void Forget(ProcessId id);
 
  private:
   void Add(const HostMemory& sample);
   void On(const OpEnter& enter);
-  // Null if it is unknown.
-  ProcessHistory* Find(ProcessId id);
 
   std::map<ProcessId, ProcessHistory> processes_;
   absl::flat_hash_map<ThreadId, NodeSite*> latest_nodes_;

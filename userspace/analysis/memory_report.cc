@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "analysis/host_growth.h"
+#include "analysis/memory_nodes.h"
 #include "analysis/moment_sample.h"
 #include "analysis/part.h"
 #include "analysis/pool_exhaustion.h"
@@ -142,18 +143,10 @@ struct SecondPass final : RecordSink {
   PinnedHistory pinned;
 };
 
-size_t Under(size_t parent, std::string_view note, GrowingTree& tree) {
-  return tree.Child(parent, {.name = fmt::format("[{}]", note), .kind = OpKind::kLabel});
-}
-
 void AddLives(const std::vector<TensorLife>& lives, const Definitions& definitions,
               GrowingTree& tree) {
   for (const TensorLife& life : lives) {
-    size_t node = life.birthplace ? tree.NodeOf(definitions.Get(life.birthplace->context).stack,
-                                                life.birthplace->chain)
-                                  : Under(0, "not seen being made", tree);
-    if (!life.device.is_cpu()) node = Under(node, NameOf(life.device), tree);
-    node = Under(node, NameOf(life.category), tree);
+    size_t node = NodeOfTensors(SiteOf(life, life.category), definitions, tree);
     if (!life.birthplace && life.facts && !life.facts->name.empty())
       node = tree.Child(node, {.name = life.facts->name, .kind = OpKind::kLabel});
     ++tree[node].calls;
@@ -162,18 +155,9 @@ void AddLives(const std::vector<TensorLife>& lives, const Definitions& definitio
 }
 
 void AddShares(const ProcessHistory& history, Metric metric, GrowingTree& tree) {
-  const auto node_of = [&](const StackShare& share) {
-    return share.stack != StackId::kNone ? tree.NodeOf(share.stack, ChainId::kEmpty)
-                                         : Under(0, "no stack", tree);
-  };
   if (metric == Metric::kResident) {
-    for (const StackShare& share : LatestStacks(history)) {
-      size_t node = node_of(share);
-      if (!history.kill) node = Under(node, WordsFor(static_cast<Part>(share.kind)), tree);
-      if ((share.flags & StackShare::kCopiedOnWrite) != 0)
-        node = Under(node, "copied on write", tree);
-      tree[node].self += {.allocated_bytes = share.bytes};
-    }
+    for (const StackShare& share : LatestStacks(history))
+      tree[NodeOfPages(share, !history.kill, tree)].self += {.allocated_bytes = share.bytes};
     return;
   }
   if (!history.heap) return;
@@ -182,7 +166,7 @@ void AddShares(const ProcessHistory& history, Metric metric, GrowingTree& tree) 
                                                           : HeapFigure::kAllocated;
   for (const StackShare& share : history.heap->stacks) {
     if (share.kind == static_cast<uint8_t>(figure))
-      tree[node_of(share)].self += {.allocated_bytes = share.bytes};
+      tree[NodeOfShare(share, tree)].self += {.allocated_bytes = share.bytes};
   }
 }
 

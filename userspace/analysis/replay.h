@@ -72,6 +72,11 @@ class Replay final : public RecordSink, private CallObserver {
   // It sees every call, whatever the scope.
   const StepFinder& step_finder() const { return step_finder_; }
 
+  // For a process that still runs, as far as its records have come.
+  Scaling ScalingOf(ProcessId process) const {
+    return processes_.at(process).extrapolation.Result();
+  }
+
   // Complete once CaptureEnd, or the FileGap that stands for it, has been consumed.
   Coverage coverage() const;
 

@@ -260,16 +260,29 @@ void TensorReplay::End(Process& process, TensorLife life, Nanos time,
                        const std::optional<Place>& place) {
   process.devices[life.device].listed_bytes -= life.bytes;
   process.flow.Remove(life.bytes, life.is_computed);
+  life.died = tick_ + 1;
+  life.died_at = time;
+  life.category = CategoryOf(process, life, place);
+  observer_.OnLife(process.start, life);
+}
+
+Category TensorReplay::CategoryOf(const Process& process, const TensorLife& life,
+                                  const std::optional<Place>& place) const {
   Death death{.place = place,
               .size_was_used = !life.birthplace && life.facts && used_sizes_.contains(life.bytes)};
   if (life.birthplace && life.birthplace->phase == Phase::kOptimizer)
     death.phase_is_over = !ops_.IsInStep(life.birthplace->optimizer_step);
   if (life.birthplace && life.birthplace->phase == Phase::kBackward)
     death.phase_is_over = process.last_outside_backward >= life.born;
-  life.died = tick_ + 1;
-  life.died_at = time;
-  life.category = Categorize(life, death);
-  observer_.OnLife(process.start, life);
+  return Categorize(life, death);
+}
+
+void TensorReplay::ForEachLive(ProcessId id,
+                               absl::FunctionRef<void(const TensorLife&, Category)> visit) const {
+  const auto process = processes_.find(id);
+  if (process == processes_.end()) return;
+  for (const auto& [address, life] : process->second.live)
+    visit(life, CategoryOf(process->second, life, std::nullopt));
 }
 
 void TensorReplay::EndAll(Process& process, Nanos time) {

@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/functional/function_ref.h"
 #include "analysis/scope.h"
 #include "analysis/tensor_flow.h"
 #include "analysis/tensor_life.h"
@@ -52,6 +53,9 @@ class TensorReplay final : public RecordSink {
 
   OpenOps& ops() { return ops_; }
 
+  // The storages that are alive now, each with the category that it would have at the end.
+  void ForEachLive(ProcessId id, absl::FunctionRef<void(const TensorLife&, Category)> visit) const;
+
  private:
   struct Thread {
     uint64_t op = 0;                   // The latest outermost one.
@@ -92,6 +96,8 @@ class TensorReplay final : public RecordSink {
   bool OnDeath(Nanos time, ThreadId thread, uint64_t address);
   void Add(Process& process, const Storage& storage);
   void End(Process& process, TensorLife life, Nanos time, const std::optional<Place>& place);
+  Category CategoryOf(const Process& process, const TensorLife& life,
+                      const std::optional<Place>& place) const;
   void EndAll(Process& process, Nanos time);
   void EndProcess(ProcessId id, Nanos time);
   void Report(const Process& process, Moment moment);

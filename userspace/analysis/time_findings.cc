@@ -260,13 +260,15 @@ class Examiner {
 
 }  // namespace
 
-std::vector<Finding> FindLostTime(const ThreadTimes& times, const Definitions& definitions) {
+std::vector<Finding> FindLostTime(const ThreadTimes& times, const Definitions& definitions,
+                                  std::optional<ProcessId> only) {
   struct Worst {
     Finding finding;
     double lost = 0;
   };
   std::map<std::string, Worst> by_kind;
   for (const auto& [id, process] : times.processes()) {
+    if (only && id != *only) continue;
     for (const auto& [tid, thread] : process.threads) {
       if (tid == 0 || !process.IsWorking(tid)) continue;
       const Examiner examiner(times, process, tid, definitions);

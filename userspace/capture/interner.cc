@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "capture/limits.h"
 
 namespace torchtrace {
@@ -53,6 +55,15 @@ StackId Interner::InternIfRoom(StackFrame frame) {
   if (has_room_to_spare()) return Intern(frame);
   const auto found = frame_ids_.find({frame.caller, frame.file, frame.function, frame.line});
   return found != frame_ids_.end() ? found->second : StackId::kNone;
+}
+
+double Interner::used_share() const {
+  const auto share = [](size_t used, size_t limit) {
+    return static_cast<double>(used) / static_cast<double>(limit);
+  };
+  return std::max({share(name_ids_.size(), limits_.names), share(name_bytes_, limits_.name_bytes),
+                   share(frame_ids_.size(), limits_.frames),
+                   share(context_ids_.size(), limits_.contexts)});
 }
 
 ContextId Interner::Intern(Context context) {

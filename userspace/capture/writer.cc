@@ -35,6 +35,15 @@ void CaptureWriter::AdvanceTo(Nanos time) {
   if (segment_.end - segment_.start >= limits_.duration) Flush();
 }
 
+absl::StatusOr<std::string> CaptureWriter::EndingForCopy() {
+  Flush();
+  TT_RETURN_IF_ERROR(status_);
+  Segment last = segment_;
+  encoder_.Append(CaptureEnd{last.end});
+  last.records = encoder_.TakeRun();
+  return EncodeSegment(last);
+}
+
 void CaptureWriter::Flush() {
   segment_.records = encoder_.TakeRun();
   Write(EncodeSegment(segment_));

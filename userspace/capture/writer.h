@@ -32,6 +32,9 @@ class CaptureWriter final : public RecordSink {
   // Says that all records before `time` have been given, so that a quiet job's are written too.
   void AdvanceTo(Nanos time);
 
+  // Writes what it holds. A copy of the file is then a whole capture once the result is appended.
+  absl::StatusOr<std::string> EndingForCopy();
+
   // After the first failure nothing more is written.
   const absl::Status& status() const { return status_; }
   uint64_t bytes_written() const { return bytes_written_; }

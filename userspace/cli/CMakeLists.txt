@@ -1,9 +1,10 @@
 torchtrace_add_layer(cli
-  SOURCES arguments.cc capture_file.cc console.cc diff_command.cc doctor_command.cc export_command.cc
-          export_target.cc memory_command.cc output_file.cc output_folder.cc record_command.cc
-          recording_session.cc report_command.cc snapshot_command.cc terminal.cc top_command.cc
+  SOURCES agent_routes.cc agent_session.cc arguments.cc capture_file.cc console.cc diff_command.cc
+          doctor_command.cc export_command.cc export_target.cc flight_recorder.cc http_server.cc
+          memory_command.cc output_file.cc output_folder.cc record_command.cc recording_session.cc
+          report_command.cc serve_command.cc snapshot_command.cc terminal.cc top_command.cc
   PUBLIC torchtrace_output torchtrace_record
-  PRIVATE cli11)
+  PRIVATE beast cli11)
 
 add_executable(torchtrace main.cc)
 target_link_libraries(torchtrace PRIVATE torchtrace_cli)

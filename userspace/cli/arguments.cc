@@ -25,6 +25,7 @@ constexpr const char* kSummary =
   sudo torchtrace -a [options]             trace every PyTorch process
   sudo torchtrace snapshot -p PID          list its tensors and threads now, with no probes
   sudo torchtrace top                      watch the whole machine's memory
+  sudo torchtrace serve                    stay on, for Prometheus and pprof
   torchtrace report FILE [options]         print a capture's table again
   torchtrace memory FILE [options]         show its memory: timeline, peak and what grows
   torchtrace export FILE [options]         write it as a flame graph, a trace or a table
@@ -129,6 +130,7 @@ class Parser {
     AddExport();
     AddSnapshot();
     AddTop();
+    AddServe();
     AddDoctor();
   }
 
@@ -181,7 +183,17 @@ class Parser {
     if (chosen->get_name() == "export") return Exporting();
     if (chosen->get_name() == "snapshot") return snapshot_;
     if (chosen->get_name() == "top") return top_;
+    if (chosen->get_name() == "serve") return Serving();
     return doctor_;
+  }
+
+  absl::StatusOr<Command> Serving() {
+    if (serve_.folder.empty()) return UsageError("-o names nothing", "Give it a folder.");
+    // A copy has one segment more than the flight recorder.
+    if (serve_.max_disk / 3 >= serve_.max_size) return serve_;
+    return UsageError(fmt::format("--max-disk {} leaves no room to save a flight recorder of {}",
+                                  FormatBytes(serve_.max_disk), FormatBytes(serve_.max_size)),
+                      "Make it at least three times --max-size.");
   }
 
   absl::StatusOr<Command> Exporting() {
@@ -368,6 +380,25 @@ class Parser {
              fmt::format("{}. Default: total", kTopOrders));
   }
 
+  void AddServe() {
+    CLI::App& command = *app_.add_subcommand(
+        "serve", "Trace every PyTorch process for good, and serve metrics and profiles");
+    AddValue(command, "--listen", "ADDR", serve_.listen, ParseListenAddress,
+             "Where to serve HTTP. Default: 127.0.0.1:9753");
+    command.add_option("--cgroup", serve_.cgroup, "Trace only this cgroup and those below it")
+        ->type_name("PATH");
+    AddValue(command, "--budget", "PERCENT", serve_.budget, ParseBudget,
+             "The most that tracing may slow a job. Default: 1. 0 is sampling alone");
+    command
+        .add_option("-o,--output", serve_.folder,
+                    "The folder for the flight recorder. Default: torchtrace-flight")
+        ->type_name("PATH");
+    AddValue(command, "--max-size", "SIZE", serve_.max_size, ParseMaxSize,
+             "The flight recorder's size. Default: 64M");
+    AddValue(command, "--max-disk", "SIZE", serve_.max_disk, ParseBytes,
+             "The most that it and its saves may take. The oldest are deleted. Default: 1G");
+  }
+
   void AddDoctor() {
     CLI::App& doctor =
         *app_.add_subcommand("doctor", "Say what works here, and how to mend the rest");
@@ -409,6 +440,7 @@ class Parser {
   ExportCommand export_;
   SnapshotCommand snapshot_;
   TopCommand top_;
+  ServeCommand serve_;
   DoctorCommand doctor_;
   bool is_exact_ = false;
   absl::Status bad_value_;

@@ -13,6 +13,7 @@
 #include "analysis/sort_key.h"
 #include "base/status.h"
 #include "base/units.h"
+#include "cli/http_server.h"
 #include "output/top_order.h"
 
 namespace torchtrace {
@@ -96,10 +97,10 @@ struct TopCommand {
 };
 
 struct ServeCommand {
-  std::string listen;
+  ListenAddress listen;
   std::string cgroup;
   double budget = 0.01;
-  std::string folder;  // For the flight recorder and what is saved of it.
+  std::string folder = "torchtrace-flight";  // For the flight recorder and what is saved of it.
   uint64_t max_size = uint64_t{64} << 20;
   uint64_t max_disk = uint64_t{1} << 30;
 };
@@ -116,7 +117,7 @@ struct PrintCommand {
 
 using Command =
     std::variant<RecordCommand, ReportCommand, DiffCommand, MemoryCommand, ExportCommand,
-                 SnapshotCommand, TopCommand, DoctorCommand, PrintCommand>;
+                 SnapshotCommand, TopCommand, ServeCommand, DoctorCommand, PrintCommand>;
 
 absl::StatusOr<int> Run(const RecordCommand& command);
 absl::StatusOr<int> Run(const ReportCommand& command);
@@ -125,6 +126,7 @@ absl::StatusOr<int> Run(const MemoryCommand& command);
 absl::StatusOr<int> Run(const ExportCommand& command);
 absl::StatusOr<int> Run(const SnapshotCommand& command);
 absl::StatusOr<int> Run(const TopCommand& command);
+absl::StatusOr<int> Run(const ServeCommand& command);
 absl::StatusOr<int> Run(const DoctorCommand& command);
 absl::StatusOr<int> Run(const PrintCommand& command);
 

@@ -26,7 +26,7 @@ class ByteStream::Deflater {
   Deflater& operator=(const Deflater&) = delete;
   ~Deflater() { deflateEnd(&stream_); }
 
-  absl::Status WriteTo(int fd, std::string& bytes, bool is_last) {
+  absl::Status WriteTo(const Outlet& outlet, std::string& bytes, bool is_last) {
     stream_.next_in = reinterpret_cast<Bytef*>(bytes.data());
     stream_.avail_in = static_cast<uInt>(bytes.size());
     std::array<char, kBufferBytes> packed;
@@ -36,7 +36,7 @@ class ByteStream::Deflater {
       if (deflate(&stream_, is_last ? Z_FINISH : Z_NO_FLUSH) == Z_STREAM_ERROR) {
         return Problem(absl::StatusCode::kResourceExhausted, "cannot compress: out of memory");
       }
-      TT_RETURN_IF_ERROR(WriteAll(fd, {packed.data(), packed.size() - stream_.avail_out}));
+      TT_RETURN_IF_ERROR(outlet({packed.data(), packed.size() - stream_.avail_out}));
     } while (stream_.avail_out == 0);
     return absl::OkStatus();
   }
@@ -46,7 +46,18 @@ class ByteStream::Deflater {
 };
 
 ByteStream::ByteStream(int fd, Compression compression)
-    : fd_(fd),
+    : ByteStream([fd](std::string_view part) { return WriteAll(fd, part); }, compression) {}
+
+ByteStream::ByteStream(std::string& bytes, Compression compression)
+    : ByteStream(
+          [&bytes](std::string_view part) {
+            bytes += part;
+            return absl::OkStatus();
+          },
+          compression) {}
+
+ByteStream::ByteStream(Outlet outlet, Compression compression)
+    : outlet_(std::move(outlet)),
       deflater_(compression == Compression::kGzip ? std::make_unique<Deflater>() : nullptr) {}
 
 ByteStream::~ByteStream() = default;
@@ -67,7 +78,7 @@ absl::Status ByteStream::Finish() {
 
 void ByteStream::Flush(bool is_last) {
   if (status_.ok())
-    status_ = deflater_ ? deflater_->WriteTo(fd_, buffer_, is_last) : WriteAll(fd_, buffer_);
+    status_ = deflater_ ? deflater_->WriteTo(outlet_, buffer_, is_last) : outlet_(buffer_);
   buffer_.clear();
 }
 

@@ -1,6 +1,7 @@
-// Buffered writes to a descriptor, gzipped or not.
+// Buffered writes to a descriptor or a string, gzipped or not.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -14,6 +15,8 @@ enum class Compression { kNone, kGzip };
 class ByteStream {
  public:
   ByteStream(int fd, Compression compression);
+  // Appends to `bytes`, which must outlive it.
+  ByteStream(std::string& bytes, Compression compression);
   ~ByteStream();
 
   // The first error is kept for Finish, and nothing is written after it.
@@ -24,9 +27,12 @@ class ByteStream {
  private:
   class Deflater;
 
+  using Outlet = std::function<absl::Status(std::string_view)>;
+
+  ByteStream(Outlet outlet, Compression compression);
   void Flush(bool is_last);
 
-  int fd_;
+  Outlet outlet_;
   std::unique_ptr<Deflater> deflater_;
   std::string buffer_;
   absl::Status status_;

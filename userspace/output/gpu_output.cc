@@ -157,7 +157,6 @@ std::string FormatGpuText(const Report& report, size_t rows, size_t width) {
 }
 
 void WriteGpu(JsonWriter& json, const Report& report, size_t rows) {
-  constexpr std::array kClasses = {"compute", "communication", "transfer"};
   if (!UsesGpu(report)) return;
   const GpuReport& gpu = report.gpu;
   const Coverage& coverage = report.coverage;
@@ -174,7 +173,7 @@ void WriteGpu(JsonWriter& json, const Report& report, size_t rows) {
         gpu.kernels,
         [&](const KernelRow& kernel) {
           json.Member("name", kernel.name);
-          json.Member("kind", kClasses.at(static_cast<size_t>(kernel.kind)));
+          json.Member("kind", NameOf(kernel.kind));
           json.Member("count", kernel.count);
           json.Member("gpu_ns", kernel.time);
           json.Member("bytes", kernel.bytes);

@@ -28,7 +28,7 @@ absl::StatusOr<std::string> TryProbes(ProbePrograms& programs) {
 
 // A recording can do without it.
 std::string TrySampler(const ProbePrograms& programs) {
-  const absl::Status started = Sampler(programs).Start();
+  const absl::Status started = Sampler(programs, std::nullopt).Start();
   if (started.ok()) return "available";
   return fmt::format("there will be no samples: {}. {}", CauseOf(started), RemedyOf(started));
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/saturating.h"
+
 namespace torchtrace {
 namespace {
 
@@ -9,10 +11,6 @@ namespace {
 constexpr double kUsedShareOfBudget = 0.7;
 
 constexpr Nanos kPatience = 100 * kMillisecond;  // One that has not asked since is not waiting.
-
-Nanos Times(Nanos time, double factor) {
-  return static_cast<Nanos>(static_cast<double>(time) * factor);
-}
 
 }  // namespace
 
@@ -24,13 +22,15 @@ void RecentCosts::Add(Nanos now, Nanos cost) {
 }
 
 Nanos RecentCosts::Sum(Nanos now) {
-  for (; !costs_.empty() && costs_.front().first + kBudgetSpan < now; costs_.pop_front())
+  for (; !costs_.empty() && costs_.front().first + span_ < now; costs_.pop_front())
     sum_ -= costs_.front().second;
   return sum_;
 }
 
-Governor::Governor(double budget)
-    : budget_(budget), allowance_(Times(kBudgetSpan, kUsedShareOfBudget * budget / (1 + budget))) {}
+Governor::Governor(double budget, Nanos span)
+    : budget_(budget),
+      span_(span),
+      allowance_(Scaled(span, kUsedShareOfBudget * budget / (1 + budget))) {}
 
 void Governor::Add(Account& account, Nanos now, Nanos cost) {
   account.costs.Add(now, cost);
@@ -43,8 +43,7 @@ void Governor::Add(Account& account, Nanos now, Nanos cost) {
 bool Governor::IsHeavy(const Account& account, Nanos now) const {
   if (!account.window) return false;
   const Nanos age = now - account.window->opened;
-  return age < kBudgetSpan &&
-         account.window->hits_cost > std::max(Times(age, budget_), allowance_ / 20);
+  return age < span_ && account.window->hits_cost > std::max(Scaled(age, budget_), allowance_ / 20);
 }
 
 Nanos Governor::RoomOf(Account& account, Nanos now) {
@@ -55,13 +54,13 @@ Nanos Governor::RoomOf(Account& account, Nanos now) {
 }
 
 Governor::Verdict Governor::Charge(ProcessId process, Nanos now, Reading reading) {
-  Account& account = accounts_[process];
+  Account& account = AccountOf(process);
   const Reading before = std::exchange(account.reading, reading);
   // Threads that are probed side by side lose no more than the time that has passed.
   const Nanos hits =
-      std::min(Times(reading.probes - before.probes, account.step.factor * account.step.stretch),
+      std::min(Scaled(reading.probes - before.probes, account.step.factor * account.step.stretch),
                now - std::exchange(account.read_at, now));
-  Add(account, now, hits + Times(reading.sampling - before.sampling, account.step.stretch));
+  Add(account, now, hits + Scaled(reading.sampling - before.sampling, account.step.stretch));
   if (!account.window) return Verdict::kGoOn;
   Window& window = *account.window;
   window.hits_cost += hits;
@@ -83,7 +82,7 @@ Nanos Governor::WantedBy(const Account& account, Nanos cost) const {
 }
 
 bool Governor::MayOpen(ProcessId process, Nanos now, Nanos cost) {
-  Account& account = accounts_[process];
+  Account& account = AccountOf(process);
   account.asked_at = now;
   const Nanos room = allowance_ - std::max(account.costs.Sum(now), shared_.Sum(now));
   if (!account.closed_at) return room > 2 * cost || cost == 0;
@@ -95,13 +94,13 @@ bool Governor::MayOpen(ProcessId process, Nanos now, Nanos cost) {
     if (is_ahead || has_just_opened || IsHeavy(other, now)) return false;
   }
   // Sampling always takes a part, so the most that there can be may be less than is wanted.
-  const bool is_rested = now - *account.closed_at > kBudgetSpan && shared_.Sum(now) == 0;
+  const bool is_rested = now - *account.closed_at > span_ && shared_.Sum(now) == 0;
   if (is_rested && room <= 2 * cost) account.closed_at = now;  // It gives up its turn.
   return room > 2 * cost && (is_rested || room >= WantedBy(account, cost));
 }
 
 void Governor::OnOpened(ProcessId process, Nanos now, Nanos cost) {
-  Account& account = accounts_[process];
+  Account& account = AccountOf(process);
   account.window = {
       .opened = now, .limit = WantedBy(account, cost), .first_beat = account.reading.beats};
   account.has_had_beats = account.reading.beats > 0;
@@ -109,13 +108,13 @@ void Governor::OnOpened(ProcessId process, Nanos now, Nanos cost) {
 }
 
 void Governor::OnClosed(ProcessId process, Nanos now) {
-  Account& account = accounts_[process];
+  Account& account = AccountOf(process);
   account.window.reset();
   account.closed_at = now;
 }
 
 bool Governor::Spend(ProcessId process, Nanos now, Nanos cost, bool optional) {
-  Account& account = accounts_[process];
+  Account& account = AccountOf(process);
   const auto waits = [&](const auto& other) {
     return !other.second.window && other.second.asked_at > now - kPatience;
   };

@@ -1,5 +1,5 @@
 // Decides when each process's window of exact tracing opens and closes, so that what tracing costs
-// in any three seconds stays within the budget. It knows nothing of probes or clocks.
+// in any span of a few seconds stays within the budget. It knows nothing of probes or clocks.
 #pragma once
 
 #include <deque>
@@ -24,13 +24,16 @@ struct StepCost {
   }
 };
 
-// Costs that count for kBudgetSpan.
+// Costs that count for a span of time.
 class RecentCosts {
  public:
+  explicit RecentCosts(Nanos span = kBudgetSpan) : span_(span) {}
+
   void Add(Nanos now, Nanos cost);
   Nanos Sum(Nanos now);
 
  private:
+  Nanos span_;
   std::deque<std::pair<Nanos, Nanos>> costs_;
   Nanos sum_ = 0;
 };
@@ -46,10 +49,10 @@ class Governor {
   enum class Verdict { kGoOn, kCloseAtBeat, kClose };
 
   // `budget` is a share of the time, such as 0.05.
-  explicit Governor(double budget);
+  explicit Governor(double budget, Nanos span = kBudgetSpan);
 
   void Remove(ProcessId process) { accounts_.erase(process); }
-  void SetStepCost(ProcessId process, StepCost cost) { accounts_[process].step = cost; }
+  void SetStepCost(ProcessId process, StepCost cost) { AccountOf(process).step = cost; }
 
   // Charges what has been spent since the last reading. The verdict is on an open window.
   Verdict Charge(ProcessId process, Nanos now, Reading reading);
@@ -63,7 +66,7 @@ class Governor {
 
   // How long the open windows are safe without a reading.
   Nanos TimeToNextReading(Nanos now);
-  Nanos TakeSpent(ProcessId process) { return std::exchange(accounts_[process].spent, 0); }
+  Nanos TakeSpent(ProcessId process) { return std::exchange(AccountOf(process).spent, 0); }
 
  private:
   struct Window {
@@ -86,15 +89,21 @@ class Governor {
     bool has_had_beats = false;  // In a window.
   };
 
+  Account& AccountOf(ProcessId process) {
+    const auto found = accounts_.find(process);
+    if (found != accounts_.end()) return found->second;
+    return accounts_.emplace(process, Account{RecentCosts(span_)}).first->second;
+  }
   void Add(Account& account, Nanos now, Nanos cost);
   bool IsHeavy(const Account& account, Nanos now) const;
   Nanos RoomOf(Account& account, Nanos now);
   Nanos WantedBy(const Account& account, Nanos cost) const;
 
   double budget_;
+  Nanos span_;
   Nanos allowance_;
   // Ranks wait for each other, so what their windows cost at different times adds up.
-  RecentCosts shared_;
+  RecentCosts shared_{span_};
   std::map<ProcessId, Account> accounts_;
 };
 

@@ -213,6 +213,8 @@ void Job::Audit(Nanos now) {
     if (found != members_.end() && found->second.process.HasExited()) Drop(pid, now);
   }
 
+  context_.plans.DropUnused(now);
+
   const uint64_t lost = context_.programs.lost_lifecycle_events();
   if (std::exchange(lost_lifecycle_events_, lost) == lost) return;
   context_.notices.Add(
@@ -303,9 +305,9 @@ void Job::PaceInspector() {
   constexpr double kSmallestBudget = 0.01;
   const bool is_saturated = processors - load < 0.5;
   const double rest = 4 / std::max(*budget, kSmallestBudget) / processors;
-  context_.inspector.SetRestPerCost(static_cast<Nanos>(is_saturated                ? rest
-                                                       : *budget < kSmallestBudget ? 20
-                                                                                   : 0));
+  const bool is_frugal = *budget < kSmallestBudget || context_.options.is_agent;
+  context_.inspector.SetRestPerCost(
+      std::max<Nanos>(is_saturated ? static_cast<Nanos>(rest) : 0, is_frugal ? 20 : 0));
 }
 
 ProcessId Job::NewProcessId() {

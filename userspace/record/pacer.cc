@@ -18,10 +18,11 @@ void Store(__u64& shared, Nanos value) { __atomic_store_n(&shared, value, __ATOM
 
 }  // namespace
 
-Pacer::Pacer(std::optional<double> budget, const ProbePrograms& programs, LinkCloser& closer)
+Pacer::Pacer(std::optional<double> budget, Nanos span, const ProbePrograms& programs,
+             LinkCloser& closer)
     : programs_(programs), closer_(closer) {
   if (!budget) return;
-  governor_.emplace(*budget);
+  governor_.emplace(*budget, span);
   watcher_ = std::thread([this] { Watch(); });
 }
 

@@ -19,7 +19,8 @@ using LinkGroups = std::map<LinkGroup, Links>;
 class Pacer {
  public:
   // With no budget, a window never closes.
-  Pacer(std::optional<double> budget, const ProbePrograms& programs, LinkCloser& closer);
+  Pacer(std::optional<double> budget, Nanos span, const ProbePrograms& programs,
+        LinkCloser& closer);
   Pacer(const Pacer&) = delete;
   Pacer& operator=(const Pacer&) = delete;
   ~Pacer();

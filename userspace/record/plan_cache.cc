@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <cerrno>
+#include <utility>
 
 namespace torchtrace {
 
@@ -42,14 +43,30 @@ absl::StatusOr<std::shared_ptr<const ProbePlan>> PlanCache::PlanFile(UniqueFd fi
   if (fstat(file.get(), &info) != 0) return SystemError(errno, "cannot read " + path);
   const Key key{
       {info.st_dev, info.st_ino}, info.st_size, info.st_mtim.tv_sec, info.st_mtim.tv_nsec};
-  if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
+  if (const auto found = plans_.find(key); found != plans_.end()) {
+    found->second.is_idle = false;
+    return found->second.plan;
+  }
 
   auto plan = PlanProbes(std::move(file), path, is_main_executable, names_, calls_);
   TT_RETURN_IF_ERROR(Explain(plan.status(), path));
   if (plans_.size() >= kMaxPlans) {
-    std::erase_if(plans_, [](const auto& entry) { return entry.second.use_count() == 1; });
+    std::erase_if(plans_, [](const auto& entry) { return entry.second.plan.use_count() == 1; });
   }
-  return plans_[key] = std::make_shared<const ProbePlan>(*std::move(plan));
+  return plans_[key].plan = std::make_shared<const ProbePlan>(*std::move(plan));
+}
+
+void PlanCache::DropUnused(Nanos now) {
+  // Long enough for a job to restart.
+  constexpr Nanos kInterval = 150 * kSecond;
+  if (now - looked_at_ < kInterval) return;
+  looked_at_ = now;
+  for (auto entry = plans_.begin(); entry != plans_.end();) {
+    const auto& plan = entry->second.plan;
+    const bool is_idle = plan->file.valid() && plan.use_count() == 1;
+    const bool was_idle = std::exchange(entry->second.is_idle, is_idle);
+    entry = is_idle && was_idle ? plans_.erase(entry) : std::next(entry);
+  }
 }
 
 }  // namespace torchtrace

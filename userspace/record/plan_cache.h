@@ -35,6 +35,8 @@ class PlanCache {
   absl::StatusOr<NewCode> PlanNewCode(pid_t pid, std::set<FileId>& seen);
   // For a library that a process may come to load.
   absl::StatusOr<std::shared_ptr<const ProbePlan>> PlanLibrary(const std::string& path);
+  // A plan holds its file open, and so keeps a deleted one, or a container's image, on the disk.
+  void DropUnused(Nanos now);
 
  private:
   // With the size and the time of change, since a deleted file's inode can be used again.
@@ -44,9 +46,15 @@ class PlanCache {
   absl::StatusOr<std::shared_ptr<const ProbePlan>> PlanFile(UniqueFd file, const std::string& path,
                                                             bool is_main_executable);
 
+  struct Entry {
+    std::shared_ptr<const ProbePlan> plan;
+    bool is_idle = false;  // No process has had it since the last look.
+  };
+
   Interner& names_;
   CallTable& calls_;
-  std::map<Key, std::shared_ptr<const ProbePlan>> plans_;
+  std::map<Key, Entry> plans_;
+  Nanos looked_at_ = 0;
 };
 
 }  // namespace torchtrace

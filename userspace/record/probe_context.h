@@ -1,6 +1,7 @@
 // What all the processes of one recording share.
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "capture/interner.h"
@@ -23,8 +24,18 @@ struct ProbeOptions {
   std::string shim_to_inject;
   std::string shim_of_command;  // The driver will load it.
   bool finalizes_cupti = false;
+  // It has no end, so it takes its time over whatever costs the machine, and keeps less.
+  bool is_agent = false;
 
   bool allows_uprobes() const { return budget != 0; }
+  // A small budget does not pay for a window in three seconds, and an agent has time to save up.
+  Nanos budget_span() const {
+    constexpr double kWindowsWorth = 0.15 * kSecond;
+    constexpr double kSmallestBudget = 0.0001;
+    if (!is_agent) return kBudgetSpan;
+    const double span = kWindowsWorth / std::max(budget.value_or(1), kSmallestBudget);
+    return std::max(kBudgetSpan, static_cast<Nanos>(span));
+  }
 };
 
 struct ProbeContext {
@@ -35,7 +46,7 @@ struct ProbeContext {
   Nanos trap_cost = 0;
   double job_load = 0;  // The processors that all its processes have used of late.
   bool is_sampling = false;
-  Pacer pacer{options.budget, programs, closer};
+  Pacer pacer{options.budget, options.budget_span(), programs, closer};
   Interner names{sink};
   CallTable calls;
   PlanCache plans{names, calls};

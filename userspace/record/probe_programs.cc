@@ -141,11 +141,12 @@ absl::Status LoadFailure(int error) {
 
 void ProbePrograms::Destroyer::operator()(probes* skeleton) const { probes__destroy(skeleton); }
 
-absl::Status ProbePrograms::LoadSkeleton(bool with_heap, bool for_tracefs) {
+absl::Status ProbePrograms::LoadSkeleton(bool with_heap, uint32_t ring_bytes, bool for_tracefs) {
   skeleton_.reset(probes__open());
   probes* skeleton = skeleton_.get();
   if (skeleton == nullptr) return LoadFailure(errno);
   skeleton->rodata->tracer_pid_namespace = NestedPidNamespace();
+  bpf_map__set_max_entries(skeleton->maps.events, ring_bytes);
   if (for_tracefs) {
     skeleton->rodata->uses_tracefs = 1;
     bpf_map__set_max_entries(skeleton->maps.site_payloads, kMaxTracefsSites);
@@ -170,10 +171,11 @@ absl::Status ProbePrograms::LoadSkeleton(bool with_heap, bool for_tracefs) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::unique_ptr<ProbePrograms>> ProbePrograms::Load(bool with_heap) {
+absl::StatusOr<std::unique_ptr<ProbePrograms>> ProbePrograms::Load(bool with_heap,
+                                                                   uint32_t ring_bytes) {
   libbpf_set_print(PrintLibbpfMessage);
   std::unique_ptr<ProbePrograms> programs(new ProbePrograms);
-  TT_RETURN_IF_ERROR(programs->LoadSkeleton(with_heap, NeedsTracefs()));
+  TT_RETURN_IF_ERROR(programs->LoadSkeleton(with_heap, ring_bytes, NeedsTracefs()));
   const probes* skeleton = programs->skeleton_.get();
   if (programs->uses_tracefs()) {
     programs->route_ = std::make_unique<TracefsRoute>(bpf_map__fd(skeleton->maps.site_payloads),

@@ -22,9 +22,12 @@ struct probes;
 
 namespace torchtrace {
 
+inline constexpr uint32_t kUsualRingBytes = 64 << 20;
+
 class ProbePrograms {
  public:
-  static absl::StatusOr<std::unique_ptr<ProbePrograms>> Load(bool with_heap = false);
+  static absl::StatusOr<std::unique_ptr<ProbePrograms>> Load(bool with_heap = false,
+                                                             uint32_t ring_bytes = kUsualRingBytes);
 
   // Puts `probe` on the sites of an open file, for one process and no other. Closing the result
   // removes them.
@@ -71,7 +74,7 @@ class ProbePrograms {
   };
 
   ProbePrograms() = default;
-  absl::Status LoadSkeleton(bool with_heap, bool for_tracefs);
+  absl::Status LoadSkeleton(bool with_heap, uint32_t ring_bytes, bool for_tracefs);
 
   std::unique_ptr<probes, Destroyer> skeleton_;
   std::unique_ptr<UprobeRoute> route_;

@@ -23,6 +23,9 @@ constexpr Nanos kDrainInterval = 10 * kMillisecond;
 
 constexpr Nanos kUsualTrapCost = kMicrosecond;
 
+// Its windows are short, and its samples few.
+constexpr uint32_t kAgentRingBytes = 16 << 20;
+
 // Each process takes a descriptor for each kind of probe.
 void RaiseDescriptorLimit() {
   rlimit limit{};
@@ -55,7 +58,8 @@ absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Create(RecordSink& sink, Sig
                                                            CaptureInfo info, ProbeOptions options) {
   RaiseDescriptorLimit();
   TT_ASSIGN_OR_RETURN(std::unique_ptr<ProbePrograms> programs,
-                      ProbePrograms::Load(options.traces_heap));
+                      ProbePrograms::Load(options.traces_heap,
+                                          options.is_agent ? kAgentRingBytes : kUsualRingBytes));
   std::unique_ptr<Recorder> recorder(
       new Recorder(std::move(programs), sink, signals, std::move(options)));
   ProbeContext& context = recorder->context_;
@@ -84,13 +88,14 @@ void Recorder::AttachToAll(std::optional<Cgroup> cgroup) {
 
 void Recorder::SweepIfDue() {
   // A look at every process of a large machine takes long, and may have only a twentieth of the
-  // time.
-  constexpr Nanos kShortestRest = 100 * kMillisecond;
-  constexpr Nanos kRestPerCost = 20;
+  // time. An agent's has a tenth of that.
+  const Nanos patience = context_.options.is_agent ? 10 : 1;
+  const Nanos shortest_rest = patience * 100 * kMillisecond;
+  const Nanos rest_per_cost = patience * 20;
   const Nanos started = KernelNow();
   if (!finder_ || started < next_sweep_) return;
   job_.Sweep(*finder_, std::exchange(last_sweep_, started));
-  next_sweep_ = started + std::max(kShortestRest, kRestPerCost * (KernelNow() - started));
+  next_sweep_ = started + std::max(shortest_rest, rest_per_cost * (KernelNow() - started));
 }
 
 bool Recorder::IsOver() const {
@@ -130,7 +135,8 @@ absl::Status Recorder::Launch(LaunchedCommand& command, bool pause) {
 
 absl::Status Recorder::Run(const RecordingLimits& limits, RecordingObserver& observer) {
   absl::Status outcome = Follow(limits, observer);
-  if (outcome.ok() && !holder_ && !job_.ever_traced()) outcome = NothingTraced();
+  if (outcome.ok() && !holder_ && !job_.ever_traced() && !context_.options.is_agent)
+    outcome = NothingTraced();
   const Nanos end = KernelNow();
   if (holder_ && !command_is_running()) survivors_ = job_.Survivors();
   job_.End(end);
@@ -149,8 +155,12 @@ absl::Status Recorder::Follow(const RecordingLimits& limits, RecordingObserver& 
   Nanos deadline = deadline_after(limits.wait);
   for (bool stop = false;;) {
     if (!live_since && job_.ever_traced()) deadline = deadline_after(std::nullopt);
-    if (!live_since && job_.ever_traced() &&
-        ((!context_.inspector.is_opening() && !job_.IsGettingReady()) || stop || IsOver())) {
+    const auto is_ready = [&] {
+      return context_.options.is_agent ||
+             (job_.ever_traced() &&
+              ((!context_.inspector.is_opening() && !job_.IsGettingReady()) || stop || IsOver()));
+    };
+    if (!live_since && is_ready()) {
       TT_RETURN_IF_ERROR(observer.OnLive(job_.TracedProcesses()));
       live_since = KernelNow();
       deadline = deadline_after(limits.duration);
@@ -158,17 +168,12 @@ absl::Status Recorder::Follow(const RecordingLimits& limits, RecordingObserver& 
     const Nanos now = KernelNow();
     if (stop || IsOver() || now >= deadline) return absl::OkStatus();
     context_.pump.DrainThrough(now);
-    if (live_since) {
-      TT_RETURN_IF_ERROR(observer.OnProgress({.time = now,
-                                              .elapsed = now - *live_since,
-                                              .events = context_.translator.event_count(),
-                                              .lost_events = programs_->lost_events()}));
-    }
+    if (live_since) TT_RETURN_IF_ERROR(observer.OnProgress(ProgressAt(now, *live_since)));
     if (observer.HasEnough()) return absl::OkStatus();
     const Nanos next_drain = std::min(now + kDrainInterval, deadline);
     Await({signals_.fd(), programs_->lifecycle().fd()},
           std::max<Nanos>(next_drain - KernelNow(), 0));
-    stop = TakeSignals();
+    stop = TakeSignals(&observer);
     if (holder_) holder_->Service([this](pid_t pid) { return job_.OnPause(pid); });
     SweepIfDue();
     sampler_.Adjust(now);
@@ -176,11 +181,22 @@ absl::Status Recorder::Follow(const RecordingLimits& limits, RecordingObserver& 
   }
 }
 
-bool Recorder::TakeSignals() {
+Progress Recorder::ProgressAt(Nanos now, Nanos live_since) const {
+  const double used_calls =
+      static_cast<double>(context_.calls.calls().size()) / double{kMaxCallPlans};
+  return {.time = now,
+          .elapsed = now - live_since,
+          .events = context_.translator.event_count(),
+          .lost_events = programs_->lost_events(),
+          .used_ids = std::max(context_.names.used_share(), used_calls)};
+}
+
+bool Recorder::TakeSignals(RecordingObserver* observer) {
   bool stop = false;
   while (const std::optional<Signal> signal = signals_.Take()) {
     // Whoever signals torchtrace takes it for the command that it stands in front of.
     if (!signal->from_terminal && command_is_running()) kill(roots_.front(), signal->number);
+    if (observer != nullptr) observer->OnSignal(*signal);
     stop |= signal->asks_to_stop;
   }
   return stop;
@@ -201,7 +217,7 @@ int Recorder::WaitForCommand() {
 
 void Recorder::TendCommand(Nanos longest) {
   Await({signals_.fd()}, longest);
-  TakeSignals();
+  TakeSignals(nullptr);
   holder_.value().Service([](pid_t /*pid*/) { return false; });
 }
 

@@ -29,6 +29,7 @@ struct Progress {
   Nanos elapsed = 0;
   uint64_t events = 0;
   uint64_t lost_events = 0;
+  double used_ids = 0;  // The share of the recording's room for names, stacks and ops.
 };
 
 // An error from it ends the recording.
@@ -41,6 +42,8 @@ class RecordingObserver {
   virtual absl::Status OnProgress(const Progress& progress) = 0;
   // Whether the records so far are all that was asked for.
   virtual bool HasEnough() const = 0;
+  // The recording ends by itself if the signal asks it to.
+  virtual void OnSignal(const Signal& /*signal*/) {}
 };
 
 class Recorder {
@@ -77,7 +80,8 @@ class Recorder {
 
   absl::Status Follow(const RecordingLimits& limits, RecordingObserver& observer);
   // Returns whether a signal asked to stop.
-  bool TakeSignals();
+  bool TakeSignals(RecordingObserver* observer);
+  Progress ProgressAt(Nanos now, Nanos live_since) const;
   void SweepIfDue();
   bool IsOver() const;
   absl::Status NothingTraced() const;
@@ -88,7 +92,7 @@ class Recorder {
   std::unique_ptr<ProbePrograms> programs_;
   LinkCloser closer_;
   ProbeContext context_;
-  Sampler sampler_{*programs_};
+  Sampler sampler_{*programs_, context_.options.budget};
   Job job_{context_};
   std::vector<pid_t> roots_;
   std::vector<pid_t> survivors_;

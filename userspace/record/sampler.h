@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include "record/probe.h"
 #include "record/probe_programs.h"
 
@@ -9,7 +10,10 @@ namespace torchtrace {
 
 class Sampler {
  public:
-  explicit Sampler(const ProbePrograms& programs) : programs_(programs) {}
+  Sampler(const ProbePrograms& programs, std::optional<double> budget)
+      : programs_(programs), timer_period_(TimerPeriodFor(budget)) {}
+
+  static Nanos TimerPeriodFor(std::optional<double> budget);
 
   absl::Status Start();
   // Does nothing until a quarter of a second has passed.
@@ -22,6 +26,7 @@ class Sampler {
   };
 
   const ProbePrograms& programs_;
+  Nanos timer_period_;
   Links timers_;
   std::array<Rate, kThreadClasses> rates_;
   Nanos adjusted_ = 0;

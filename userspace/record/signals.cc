@@ -11,16 +11,16 @@ namespace torchtrace {
 namespace {
 
 // Schedulers send these to ask for a checkpoint or a stack dump.
-constexpr std::array kCommandSignals = {SIGUSR1, SIGUSR2, SIGQUIT};
+constexpr std::array kRequests = {SIGUSR1, SIGUSR2, SIGQUIT};
 
 }  // namespace
 
-absl::StatusOr<Signals> Signals::Capture(bool for_a_command) {
+absl::StatusOr<Signals> Signals::Capture(bool with_requests) {
   sigset_t signals;
   sigemptyset(&signals);
   for (const int number : {SIGINT, SIGTERM, SIGCHLD}) sigaddset(&signals, number);
-  for (const int number : kCommandSignals) {
-    if (for_a_command) sigaddset(&signals, number);
+  for (const int number : kRequests) {
+    if (with_requests) sigaddset(&signals, number);
   }
   struct sigaction hangup {};
   sigaction(SIGHUP, nullptr, &hangup);

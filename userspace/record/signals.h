@@ -17,9 +17,9 @@ struct Signal {
 
 class Signals {
  public:
-  // For the rest of the process's life. Call it before starting any thread. For a command, it also
-  // takes the signals that mean something only to that.
-  static absl::StatusOr<Signals> Capture(bool for_a_command);
+  // For the rest of the process's life. Call it before starting any thread. `with_requests` adds
+  // those that ask a command, or the agent, for something other than its end.
+  static absl::StatusOr<Signals> Capture(bool with_requests);
 
   int fd() const { return fd_.get(); }
 

@@ -146,7 +146,7 @@ absl::Status Windows::Tend(const Process& process) {
   if (now < next_look_) return absl::OkStatus();
   next_look_ = now + kLookInterval;
   TT_RETURN_IF_ERROR(AddNewOps(attacher));
-  return FillIn(attacher, now);
+  return context_.options.is_agent ? absl::OkStatus() : FillIn(attacher, now);
 }
 
 // An array often takes pages that a tensor touched first, and only these probes then give its line.

@@ -1,5 +1,7 @@
 #include "target/cgroup_tree.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <vector>
@@ -49,6 +51,25 @@ bool IsCgroup(const std::string& folder) {
   return !folder.empty() && fs::exists(folder + "/cgroup.procs", error);
 }
 
+// The path, so many levels below `path`, under which the cgroup `own` has this process.
+std::string FindOwnNamespace(const std::string& mount, const std::string& path, size_t levels,
+                             const std::string& own) {
+  if (levels == 0) {
+    const std::string members = ReadFile(mount + Join(path, own) + "/cgroup.procs").value_or("");
+    return std::ranges::count(Split(members, '\n'), std::to_string(getpid())) > 0 ? path : "";
+  }
+  std::error_code error;
+  for (fs::directory_iterator entry(mount + path, error), end; !error && entry != end;
+       entry.increment(error)) {
+    std::error_code gone;
+    if (!entry->is_directory(gone)) continue;
+    std::string found =
+        FindOwnNamespace(mount, Join(path, entry->path().filename()), levels - 1, own);
+    if (!found.empty()) return found;
+  }
+  return "";
+}
+
 }  // namespace
 
 std::optional<CgroupTree> CgroupTree::Find(std::string_view mountinfo,
@@ -73,6 +94,21 @@ std::optional<CgroupTree> CgroupTree::Find(std::string_view mountinfo,
   return best;
 }
 
+std::optional<CgroupTree> CgroupTree::OfThisProcess(const std::string& proc,
+                                                    std::string_view controller) {
+  // A machine with many containers has many mounts.
+  constexpr size_t kLongestList = size_t{16} << 20;
+  std::optional<CgroupTree> tree =
+      Find(ReadFile(proc + "/self/mountinfo", kLongestList).value_or(""), controller);
+  if (!tree || !tree->root_.ends_with("/..")) return tree;
+  // In a container that is given the host's cgroups, paths count from its own, and "/../.." is all
+  // that the kernel tells of where that is.
+  const std::string own = tree->PathIn(ReadFile(proc + "/self/cgroup").value_or(""));
+  tree->namespace_ = FindOwnNamespace(tree->mount_, "/", std::ranges::count(tree->root_, '/'), own);
+  if (!tree->namespace_.empty()) tree->root_ = "/";
+  return tree;
+}
+
 absl::StatusOr<std::string> CgroupTree::Resolve(const std::string& name) const {
   std::error_code error;
   const std::string folder = fs::canonical(name, error);
@@ -90,7 +126,8 @@ std::string CgroupTree::PathIn(std::string_view memberships) const {
   for (const std::string& line : Split(memberships, '\n')) {
     const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
     if (fields.size() < 3 || !fields[2].starts_with('/')) continue;
-    if (version_1_ ? Lists(fields[1], controller_) : fields[0] == "0") return fields[2];
+    if (version_1_ ? Lists(fields[1], controller_) : fields[0] == "0")
+      return namespace_.empty() ? fields[2] : Join(namespace_, fields[2]);
   }
   return "/";
 }

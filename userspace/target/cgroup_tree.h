@@ -16,6 +16,9 @@ class CgroupTree {
   // `mountinfo` is the text of /proc/self/mountinfo. Nothing if no such hierarchy is mounted.
   static std::optional<CgroupTree> Find(std::string_view mountinfo,
                                         std::string_view controller = "memory");
+  // As this process sees it. `proc` is where /proc is.
+  static std::optional<CgroupTree> OfThisProcess(const std::string& proc = "/proc",
+                                                 std::string_view controller = "memory");
 
   // The path of a cgroup that is given by its folder or by its path.
   absl::StatusOr<std::string> Resolve(const std::string& name) const;
@@ -39,6 +42,7 @@ class CgroupTree {
   std::string controller_;
   bool version_1_ = false;
   std::string mount_;
+  std::string namespace_;  // What the kernel's paths count from, if that lies below the mount.
   std::string root_;  // The cgroup that is mounted there. In a container it may be the container's.
 };
 

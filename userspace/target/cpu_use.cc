@@ -21,8 +21,7 @@ CpuAllowance ReadCpuAllowance(pid_t pid) {
   std::array<cpu_set_t, 8> affinity{};  // One set has room for only 1,024.
   if (sched_getaffinity(pid, sizeof affinity, affinity.data()) == 0)
     allowance.processors = CPU_COUNT_S(sizeof affinity, affinity.data());
-  static const std::optional<CgroupTree> tree =
-      CgroupTree::Find(ReadFile("/proc/self/mountinfo").value_or(""), "cpu");
+  static const std::optional<CgroupTree> tree = CgroupTree::OfThisProcess("/proc", "cpu");
   if (!tree) return allowance;
   const std::string memberships = ReadFile(fmt::format("/proc/{}/cgroup", pid)).value_or("");
   for (std::string path = tree->PathIn(memberships);; path = ParentCgroup(path)) {

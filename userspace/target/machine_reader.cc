@@ -12,7 +12,7 @@
 namespace torchtrace {
 namespace {
 
-// zoneinfo has lines for each CPU in each zone, and mountinfo for each container's mounts.
+// zoneinfo has lines for each CPU in each zone.
 constexpr size_t kLongFile = size_t{64} << 20;
 
 SystemMemory ParseSystem(std::string_view meminfo, std::string_view zoneinfo) {
@@ -70,8 +70,7 @@ MachineReader::MachineReader(const std::string& proc, const std::optional<Cgroup
 
 absl::StatusOr<MachineReader> MachineReader::Open(const std::string& cgroup,
                                                   const std::string& proc) {
-  const std::optional<CgroupTree> tree =
-      CgroupTree::Find(ReadFile(proc + "/self/mountinfo", kLongFile).value_or(""));
+  const std::optional<CgroupTree> tree = CgroupTree::OfThisProcess(proc);
   if (cgroup.empty()) return MachineReader(proc, tree, "/");
   if (!tree) {
     return Problem(absl::StatusCode::kFailedPrecondition, "no cgroups for memory are mounted",

@@ -11,8 +11,7 @@
 namespace torchtrace {
 
 MemoryLimits MemoryLimits::Of(pid_t pid) {
-  static const std::optional<CgroupTree> tree =
-      CgroupTree::Find(ReadFile("/proc/self/mountinfo").value_or(""));
+  static const std::optional<CgroupTree> tree = CgroupTree::OfThisProcess();
   if (!tree) return {};
   return {*tree, ReadFile(fmt::format("/proc/{}/cgroup", pid)).value_or("")};
 }

@@ -17,7 +17,7 @@ constexpr ContextId kElsewhere{2};
 // Writes a job's records from a letter for each thing that it does, each in a slot of 10 ns:
 // d fetches a batch, F starts the model, f goes on in it, l calls the loss module, s and a are two
 // optimizers, ! loses events, and . idles.
-std::vector<Record> Job(std::string_view letters, Schedule schedule = {}) {
+std::vector<Record> SampleJob(std::string_view letters, Schedule schedule = {}) {
   std::vector<Record> events = {CaptureInfo{.schedule = schedule},
                                 Name{kSgd, "Optimizer.step#SGD.step"},
                                 Name{kAdam, "Optimizer.step#Adam.step"},
@@ -51,7 +51,7 @@ absl::StatusOr<Report> Ask(const std::vector<Record>& records, const Query& quer
   return FinishReport(builder, query, source);
 }
 
-StepSummary StepsIn(std::string_view letters) { return Ask(Job(letters))->steps; }
+StepSummary StepsIn(std::string_view letters) { return Ask(SampleJob(letters))->steps; }
 
 TEST(Steps, TheOptimizerComesFirstThenTheLoaderThenTheModule) {
   EXPECT_EQ(StepsIn("dFfdFfsdFfdFfs").source, StepSource::kOptimizer);
@@ -83,30 +83,30 @@ TEST(Steps, StatisticsLeaveOutTheFirstStepAndThoseWithLosses) {
 }
 
 TEST(Steps, AUserCanNameTheBoundary) {
-  EXPECT_EQ(Ask(Job("FfsFfs"), {.step_on = "aten::addmm"})->steps.count, 4U);
-  EXPECT_THAT(CauseOf(Ask(Job("Ffs"), {.steps = StepRange{}, .step_on = "nap"}).status()),
+  EXPECT_EQ(Ask(SampleJob("FfsFfs"), {.step_on = "aten::addmm"})->steps.count, 4U);
+  EXPECT_THAT(CauseOf(Ask(SampleJob("Ffs"), {.steps = StepRange{}, .step_on = "nap"}).status()),
               HasSubstr("'nap'"));
 }
 
 TEST(Steps, ARangeSelectsCallsAndTime) {
-  const Report report = *Ask(Job("FfsF.fsFffsFfffs"), {.steps = *ParseStepRange("1:3")});
+  const Report report = *Ask(SampleJob("FfsF.fsFffsFfffs"), {.steps = *ParseStepRange("1:3")});
   EXPECT_EQ(report.steps.count, 2U);
   EXPECT_EQ(RowOf(report.ops, "aten::addmm").count, 5U);
   EXPECT_EQ(report.outside_ops.time, 10);
-  EXPECT_THAT(CauseOf(Ask(Job("FsFs"), {.steps = *ParseStepRange("2:")}).status()),
+  EXPECT_THAT(CauseOf(Ask(SampleJob("FsFs"), {.steps = *ParseStepRange("2:")}).status()),
               HasSubstr("0 to 1"));
 }
 
 TEST(Steps, AScheduleKeepsItsActiveSteps) {
   const Schedule schedule = *ParseSchedule("skip_first=1, wait=1,active=1,repeat=2");
   EXPECT_EQ(LengthOf(schedule), 5U);
-  const Report report = *Ask(Job("FsFsFfsFsFfffsFsFs", schedule));
+  const Report report = *Ask(SampleJob("FsFsFfsFsFfffsFsFs", schedule));
   EXPECT_EQ(report.steps.count, 2U);
   EXPECT_EQ(RowOf(report.ops, "aten::addmm").count, 6U);
 }
 
 TEST(Steps, AScheduleThatNeverBeganStillShowsTheRecording) {
-  const Report report = *Ask(Job("FsFs", *ParseSchedule("wait=5,active=1")));
+  const Report report = *Ask(SampleJob("FsFs", *ParseSchedule("wait=5,active=1")));
   EXPECT_EQ(RowOf(report.ops, "aten::addmm").count, 2U);
   EXPECT_EQ(report.coverage.warnings.size(), 1U);
 }
