@@ -1,127 +1,136 @@
 """Measures what the budget costs a job and how near its estimates come, for docs/performance.md.
 
-Run it as root, with the Python that has PyTorch. The job is this process.
+Run it as root, with the Python that has PyTorch. The jobs are forks of this process.
+
+A shared machine's speed wanders by more than the budget, so the cost is taken in two parts that do
+not depend on it. One is the time for which the job is kept off its processor. The other is the
+processor time of its steps over that of an untraced twin, which takes turns with it on one
+processor and so meets the same moods.
 """
 
 import argparse
-import bisect
 import json
+import mmap
 import os
-import statistics
+import signal
 import subprocess
-import tempfile
 import time
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from benchmark import DEFAULT_BINARY, spread
 from workloads import WORKLOADS, Step
 
 SPAN_SECONDS = 3
-REST_SECONDS = 2
-SLICE_SECONDS = 0.1
-MODES = {"untraced": None, "default": [], "--budget 0": ["--budget", "0"]}
+MOST_STEPS = 4_000_000
+MODES = {"no tracer": None, "default": [], "--budget 0": ["--budget", "0"]}
+
+Times = NDArray[np.float64]
 
 
-@dataclass
-class Stretch:
-    """When each step ended, and how long the reference work took around then."""
+class Job:
+    """Repeats a step, and notes the clock and its own processor time after each."""
 
-    ends: list[float] = field(default_factory=list)
-    steps: list[float] = field(default_factory=list)
-    references: list[float] = field(default_factory=list)
-    stalls: list[float] = field(default_factory=list)  # The part of each step off a processor.
+    def __init__(self, step: Step, processor: int | None) -> None:
+        self.log = np.frombuffer(mmap.mmap(-1, 16 * MOST_STEPS)).reshape(-1, 2)
+        self.pid = os.fork()
+        if self.pid != 0:
+            return
+        try:
+            if processor is not None:
+                os.sched_setaffinity(0, {processor})
+            for row in self.log:
+                step()
+                row[:] = time.monotonic(), time.thread_time()
+        finally:
+            os._exit(0)
 
-    def costs(self) -> list[float]:
-        """Each step's time in units of the reference work, which cancels the machine's moods."""
-        costs = []
-        for end, seconds in zip(self.ends, self.steps, strict=True):
-            first = bisect.bisect_left(self.ends, end - seconds - SLICE_SECONDS)
-            last = bisect.bisect_right(self.ends, end + SLICE_SECONDS)
-            nearby = self.references[first : last : max(1, (last - first) // 30)]
-            costs.append(seconds / statistics.median(nearby))
-        return costs
+    def between(self, begin: Times | float, end: Times | float) -> tuple[Times, Times]:
+        """The steps made, and the processor time used."""
+        clock, used = self.log[: np.argmin(self.log[:, 1] > 0)].T
+        steps = np.arange(len(clock))
+        return (
+            np.asarray(np.interp(end, clock, steps) - np.interp(begin, clock, steps)),
+            np.asarray(np.interp(end, clock, used) - np.interp(begin, clock, used)),
+        )
 
-    def worst_span(self, values: list[float]) -> float:
-        """The highest mean of a figure for each step."""
-        sums = [0.0]
-        for cost in values:
-            sums.append(sums[-1] + cost)
-        means = []
-        for first, end in enumerate(self.ends):
-            last = bisect.bisect_left(self.ends, end + SPAN_SECONDS)
-            if last < len(self.ends):
-                means.append((sums[last] - sums[first]) / (last - first))
-        return max(means)
-
-
-def reference_seconds() -> float:
-    """Work that no probe sees, and short enough that few runs of it meet an interrupt."""
-    times = []
-    for _ in range(3):
-        started = time.perf_counter()
-        sorted(str(number) for number in range(150))
-        times.append(time.perf_counter() - started)
-    return min(times)
+    def step_cost(self, begin: Times | float, end: Times | float) -> Times:
+        steps, used = self.between(begin, end)
+        return used / steps
 
 
-def run(step: Step, seconds: float, tracer: subprocess.Popen[bytes] | None = None) -> Stretch:
-    """For so long, and on until the tracer has exited."""
-    stretch = Stretch()
-    deadline = time.perf_counter() + seconds
-    while (started := time.perf_counter()) < deadline or (tracer and tracer.poll() is None):
-        running = time.thread_time()
-        step()
-        running = time.thread_time() - running
-        stretch.ends.append(time.perf_counter())
-        stretch.steps.append(stretch.ends[-1] - started)
-        stretch.stalls.append(stretch.steps[-1] - running)
-        stretch.references.append(reference_seconds())
-    return stretch
+@contextmanager
+def running(step: Step, processor: int | None = None) -> Iterator[Job]:
+    job = Job(step, processor)
+    try:
+        yield job
+    finally:
+        os.kill(job.pid, signal.SIGKILL)
+        os.waitpid(job.pid, 0)
 
 
-def record(
-    binary: Path, step: Step, seconds: float, options: list[str] | None
-) -> tuple[Stretch, dict[str, Any]]:
-    """From the tracer's start to its exit."""
+def record(binary: Path, job: Job, seconds: float, options: list[str] | None) -> dict[str, Any]:
     if options is None:
-        return run(step, seconds + 1), {}
-    command = [str(binary), "-p", str(os.getpid()), "-d", str(seconds), "-o", os.devnull, "--json"]
-    with tempfile.TemporaryFile() as output:
-        with subprocess.Popen(
-            command + options, stdout=output, stderr=subprocess.DEVNULL
-        ) as tracer:
-            stretch = run(step, 0, tracer)
-        output.seek(0)
-        return stretch, json.load(output)
+        time.sleep(seconds + 2)
+        return {}
+    command = [str(binary), "-p", str(job.pid), "-d", str(seconds), "-o", os.devnull, "--json"]
+    return dict(json.loads(subprocess.check_output(command + options, stderr=subprocess.DEVNULL)))
 
 
 def percent(values: list[float]) -> str:
     return spread([100 * value for value in values], digits=1)
 
 
-def cost(binary: Path, name: str, step: Step, rounds: int, seconds: float) -> None:
-    figures: dict[str, list[float]] = {}
-    before = statistics.mean(run(step, REST_SECONDS).costs())
-    for _ in range(rounds):
-        for mode, options in MODES.items():
-            stretch, report = record(binary, step, seconds, options)
-            after = statistics.mean(run(step, REST_SECONDS).costs())
-            plain = (before + after) / 2
-            measured = {
-                "worst 3 s": stretch.worst_span(stretch.costs()) / plain - 1,
-                "stalled in the worst 3 s": stretch.worst_span(stretch.stalls)
-                / statistics.mean(stretch.steps),
-                "whole run": statistics.mean(stretch.costs()) / plain - 1,
-                "after over before": after / before - 1,
-                **{key: report[key] for key in ("overhead", "coverage") if report},
-            }
-            for figure, value in measured.items():
-                figures.setdefault(f"{mode}, {figure}", []).append(value)
-            before = after
+def spans(begin: float, end: float) -> tuple[Times, Times]:
+    starts = np.arange(begin, end - SPAN_SECONDS, 0.05)
+    return starts, starts + SPAN_SECONDS
+
+
+def inflation(binary: Path, name: str, step: Step, rounds: int, seconds: float) -> None:
+    figures = defaultdict(list)
+    processor = max(os.sched_getaffinity(0))
+    with running(step, processor) as job, running(step, processor) as twin:
+
+        def ratio(begin: Times | float, end: Times | float) -> Times:
+            return job.step_cost(begin, end) / twin.step_cost(begin, end)
+
+        time.sleep(SPAN_SECONDS + 2)
+        for _ in range(rounds):
+            for mode, options in MODES.items():
+                begin = time.monotonic()
+                record(binary, job, seconds, options)
+                end = time.monotonic()
+                time.sleep(SPAN_SECONDS)
+                before, after = ratio(begin - 2, begin), ratio(end, end + 2)
+                plain = (before + after) / 2
+                figures[f"{mode}, worst 3 s"].append(max(ratio(*spans(begin, end))) / plain - 1)
+                figures[f"{mode}, whole run"].append(ratio(begin, end) / plain - 1)
+                figures[f"{mode}, after over before"].append(after / before - 1)
+    for figure, values in figures.items():
+        print(f"{name}, added processor time, {figure}, %: {percent(values)}", flush=True)
+
+
+def stalls(binary: Path, name: str, step: Step, rounds: int, seconds: float) -> None:
+    figures = defaultdict(list)
+    with running(step) as job:
+        time.sleep(2)
+        for _ in range(rounds):
+            for mode, options in MODES.items():
+                begin = time.monotonic()
+                report = record(binary, job, seconds, options)
+                _, used = job.between(*spans(begin, time.monotonic() - 0.5))
+                figures[f"{mode}, kept off its processor, worst 3 s"].append(
+                    SPAN_SECONDS / min(used) - 1
+                )
+                for key in ("overhead", "coverage") if report else ():
+                    figures[f"{mode}, the report's {key}"].append(report[key])
     for figure, values in figures.items():
         print(f"{name}, {figure}, %: {percent(values)}", flush=True)
 
@@ -131,26 +140,37 @@ def shares_of(report: dict[str, Any]) -> dict[str, float]:
     return {row["name"]: row["self_cpu_ns"] / total for row in report["ops"]}
 
 
+def largest_difference(report: dict[str, Any], exact_report: dict[str, Any]) -> float:
+    estimated, exact = shares_of(report), shares_of(exact_report)
+    top = sorted(exact, key=exact.__getitem__)[-10:]
+    return max(abs(estimated.get(op, 0) - exact[op]) for op in top)
+
+
 def shares(binary: Path, name: str, step: Step, rounds: int, seconds: float) -> None:
-    differences, counts, rates = [], [], []
-    for _ in range(rounds):
-        exact = shares_of(record(binary, step, SPAN_SECONDS, ["--exact"])[1])
-        stretch, report = record(binary, step, seconds, [])
-        recorded = [end for end in stretch.ends if end > stretch.ends[-1] - seconds]
-        ends = {"generate": 8}.get(name, 1) * len(recorded) / seconds  # A step is a token there.
-        rates.append(report["steps"]["count"] / report["duration_ns"] * 1e9 / ends)
-        estimated = shares_of(report)
-        top = sorted(exact, key=exact.__getitem__)[-10:]
-        differences.append(max(abs(estimated.get(op, 0) - exact[op]) for op in top))
-        steps = report["steps"]["count"]
-        counts.append(sum(row["count"] % steps == 0 for row in report["ops"]) / len(report["ops"]))
-    print(f"{name}, largest difference among the top ten shares, points: {percent(differences)}")
-    print(f"{name}, steps a second in the report over the job's own count: {spread(rates)}")
-    print(f"{name}, rows with a whole count for each step, %: {percent(counts)}", flush=True)
+    figures = defaultdict(list)
+    with running(step) as job:
+        time.sleep(2)
+        exact = record(binary, job, SPAN_SECONDS, ["--exact"])
+        for _ in range(rounds):
+            report = record(binary, job, seconds, [])
+            end = time.monotonic() - 1
+            figures["top ten shares, default from exact"].append(largest_difference(report, exact))
+            earlier, exact = exact, record(binary, job, SPAN_SECONDS, ["--exact"])
+            figures["top ten shares, exact from exact"].append(largest_difference(exact, earlier))
+            steps = report["steps"]["count"]
+            # A step of `generate` is a token.
+            own = {"generate": 8}.get(name, 1) * job.between(end - seconds, end)[0] / seconds
+            figures["steps a second, report over job"].append(
+                steps / report["duration_ns"] * 1e9 / own
+            )
+            whole = sum(row["count"] % max(steps, 1) == 0 for row in report["ops"])
+            figures["rows with a whole count for each step"].append(whole / len(report["ops"]))
+    for figure, values in figures.items():
+        print(f"{name}, {figure}, %: {percent(values)}", flush=True)
 
 
 def main() -> None:
-    parts = {"cost": cost, "shares": shares}
+    parts = {part.__name__: part for part in (inflation, stalls, shares)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, default=DEFAULT_BINARY)
     parser.add_argument("--rounds", type=int, default=5)
@@ -163,7 +183,7 @@ def main() -> None:
     torch.set_num_threads(1)
     for name in options.workloads:
         step = WORKLOADS[name]()
-        run(step, 1)
+        step()
         for part in [options.only] if options.only else parts:
             parts[part](options.binary, name, step, options.rounds, options.seconds)
 

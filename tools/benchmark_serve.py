@@ -23,13 +23,22 @@ from pathlib import Path
 import torch
 
 from benchmark import DEFAULT_BINARY, peak_resident_mb, spread
-from benchmark_budget import reference_seconds
 from workloads import WORKLOADS, Step
 
 OUTSIDE_SECONDS = 10
 BURST_SECONDS = 0.05
 REST_PER_WORK = 9
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def reference_seconds() -> float:
+    """Work that no probe sees, and short enough that few runs of it meet an interrupt."""
+    times = []
+    for _ in range(3):
+        started = time.perf_counter()
+        sorted(str(number) for number in range(150))
+        times.append(time.perf_counter() - started)
+    return min(times)
 
 
 def cost_of_a_step(step: Step, seconds: float) -> float:

@@ -15,5 +15,7 @@ function(torchtrace_add_layer name)
   target_include_directories(torchtrace_${name} PUBLIC ${PROJECT_SOURCE_DIR}/userspace)
   target_compile_definitions(torchtrace_${name} PRIVATE TORCHTRACE_VERSION="${PROJECT_VERSION}")
   target_link_libraries(torchtrace_${name} PUBLIC ${layer_PUBLIC} PRIVATE ${layer_PRIVATE})
+  # Tuned for no processor, GCC clears each record with `rep stos`, which is slow to start.
+  target_compile_options(torchtrace_${name} PRIVATE -mtune=znver2)
   torchtrace_set_warnings(torchtrace_${name})
 endfunction()

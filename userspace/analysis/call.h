@@ -44,7 +44,7 @@ struct Usage {
   uint64_t flops = 0;  // Of matrix products and convolutions.
   GpuUsage gpu;
 
-  Usage& operator+=(const Usage& other) {
+  [[gnu::always_inline]] Usage& operator+=(const Usage& other) {
     time = SaturatingAdd(time, other.time);
     allocated_bytes = SaturatingAdd(allocated_bytes, other.allocated_bytes);
     freed_bytes = SaturatingAdd(freed_bytes, other.freed_bytes);

@@ -41,8 +41,10 @@ void CallStack::ExitOrphan(const OrphanExit& exit) {
   const OpEnter enter{.time = since_, .thread = thread_, .name = exit.name};
   const Call call = Finish(enter, frames_[0], Advance(exit.time), Ending::kUnseen);
   observer_.OnCall(call, {});
-  frames_[0] = {.children = call.total,
-                .children_duration = call.duration};  // Its own parent may be an orphan too.
+  // Its own parent may be an orphan too.
+  frames_[0] = {};
+  frames_[0].children = call.total;
+  frames_[0].children_duration = call.duration;
 }
 
 void CallStack::Cut(Nanos time, Nanos resume) {

@@ -35,6 +35,9 @@ class CallStack {
 
  private:
   struct Frame {
+    // `= default` would have all of `namesake` cleared, for every call.
+    Frame() {}
+
     Usage self;
     Usage children;
     Nanos children_duration = 0;

@@ -83,7 +83,7 @@ RowTable::Key RowTable::KeyOf(NameId name, ContextId context, InputsId inputs,
   return {name, context, grouping_.shapes ? inputs : InputsId::kNone, owner};
 }
 
-void RowTable::Add(const Call& call) {
+[[gnu::flatten]] void RowTable::Add(const Call& call) {
   const OpEnter& enter = call.enter;
   CallSums& sums = sums_.OfCall(enter.thread.process,
                                 KeyOf(enter.name, enter.context, enter.inputs, enter.thread));

@@ -26,16 +26,17 @@ void StepFinder::OnEnter(const OpEnter& enter, Callers callers) {
                  : nullptr;
     if (has_room) process.current_module->series.BeginStep(enter.time, process.work, callers);
   }
-  if (IsOutermostLabel(enter, callers, kDataLoaderLabel)) {
+  const bool is_label = enter.kind == OpKind::kLabel;
+  if (is_label && IsOutermostLabel(enter, callers, kDataLoaderLabel)) {
     CandidateOf(process, StepSource::kDataLoader, enter.name, enter.thread.tid)
         .series.BeginStep(enter.time, process.work, callers);
-  } else if (IsOutermostLabel(enter, callers, kOptimizerLabel)) {
+  } else if (is_label && IsOutermostLabel(enter, callers, kOptimizerLabel)) {
     const ContextId previous = std::exchange(process.optimizer_context, enter.context);
     const bool same_place = previous == enter.context;
     process.optimizer_follows_another =
         (process.runs_backward || !same_place) && process.ops_at_optimizer_end == process.work.ops;
   }
-  if (enter.kind == OpKind::kLabel || IsGpuCall(enter.kind)) return;
+  if (is_label || IsGpuCall(enter.kind)) return;
   process.runs_backward |= enter.kind == OpKind::kBackward;
   ++process.work.ops;
   if (definitions_.Get(enter.context).module == NameId::kNone) return;

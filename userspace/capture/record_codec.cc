@@ -1,6 +1,8 @@
 #include "capture/record_codec.h"
 
 #include <algorithm>
+#include <array>
+#include <protozero/buffer_fixed.hpp>
 #include <protozero/exception.hpp>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
@@ -14,9 +16,10 @@ namespace {
 
 using protozero::pbf_wire_type;
 
+template <typename Buffer>
 class FieldWriter {
  public:
-  FieldWriter(std::string& out, DeltaState& previous) : writer_(out), previous_(previous) {}
+  FieldWriter(Buffer& out, DeltaState& previous) : writer_(out), previous_(previous) {}
 
   void Time(uint32_t tag, Nanos time) { Delta(tag, time - std::exchange(previous_.time, time), 0); }
   void Thread(uint32_t tag, ThreadId thread) {
@@ -76,9 +79,24 @@ class FieldWriter {
     if (delta != usual) writer_.add_sint64(tag, delta);
   }
 
-  protozero::pbf_writer writer_;
+  protozero::basic_pbf_writer<Buffer> writer_;
   DeltaState& previous_;
 };
+
+// These are most of a capture, and have only numbers.
+template <typename R>
+constexpr bool kIsFrequent = std::is_same_v<R, OpEnter> || std::is_same_v<R, OpExit> ||
+                             std::is_same_v<R, TensorAlloc> || std::is_same_v<R, TensorFree>;
+
+// A string is slow to take a byte at a time, so the record is put together on the stack.
+template <typename R>
+[[gnu::flatten]] void AppendFrequent(const R& record, DeltaState& previous, std::string& run) {
+  std::array<char, 256> bytes;  // A field takes at most 12.
+  protozero::fixed_size_buffer_adaptor buffer(bytes.data(), bytes.size());
+  FieldWriter fields(buffer, previous);
+  VisitFields(fields, record);
+  protozero::pbf_writer(run).add_message(kRecordTag<R>, buffer.data(), buffer.size());
+}
 
 class FieldReader {
  public:
@@ -190,6 +208,18 @@ class FieldReader {
   bool in_range_ = true;
 };
 
+template <typename R>
+bool ReadFields(protozero::data_view message, DeltaState& previous, R& record) {
+  FieldReader fields(message, previous);
+  VisitFields(fields, record);
+  return fields.in_range();
+}
+
+template <typename R>
+[[gnu::flatten]] bool ReadFrequent(protozero::data_view message, DeltaState& previous, R& record) {
+  return ReadFields(message, previous, record);
+}
+
 // False if the record holds a value that no recorder writes.
 template <size_t kIndex = 0>
 bool DecodeRecord(uint32_t tag, protozero::data_view message, DeltaState& previous,
@@ -201,10 +231,14 @@ bool DecodeRecord(uint32_t tag, protozero::data_view message, DeltaState& previo
     if constexpr (kRecordTag<R> != 0) {
       if (tag == kRecordTag<R>) {
         Record record(std::in_place_index<kIndex>);
-        FieldReader fields(message, previous);
-        VisitFields(fields, std::get<kIndex>(record));
-        if (fields.in_range()) sink.Consume(record);
-        return fields.in_range();
+        bool in_range = false;
+        if constexpr (kIsFrequent<R>) {
+          in_range = ReadFrequent(message, previous, std::get<kIndex>(record));
+        } else {
+          in_range = ReadFields(message, previous, std::get<kIndex>(record));
+        }
+        if (in_range) sink.Consume(record);
+        return in_range;
       }
     }
     return DecodeRecord<kIndex + 1>(tag, message, previous, sink);
@@ -223,7 +257,9 @@ class RecordEncoder::Definer {
     if (id == Id::kNone) return;
     using Definition = std::remove_cvref_t<decltype(encoder_.definitions_.Get(id))>;
     const uint64_t key = uint64_t{kRecordTag<Definition>} << 32 | static_cast<uint32_t>(id);
-    if (encoder_.defined_.insert(key).second) encoder_.Encode(encoder_.definitions_.Get(id));
+    uint64_t& recent = encoder_.recently_used_[(key ^ key >> 26) % kRecentlyUsed];
+    if (std::exchange(recent, key) != key && encoder_.defined_.insert(key).second)
+      encoder_.Encode(encoder_.definitions_.Get(id));
   }
   void ContextOf(uint32_t tag, ContextId context) {
     if (context != encoder_.previous_.context) Reference(tag, context);
@@ -252,10 +288,14 @@ void RecordEncoder::Encode(const R& record) {
   if constexpr (kRecordTag<R> != 0) {
     Definer definer(*this);
     VisitFields(definer, record);
-    fields_.clear();
-    FieldWriter fields(fields_, previous_);
-    VisitFields(fields, record);
-    protozero::pbf_writer(run_).add_message(kRecordTag<R>, fields_);
+    if constexpr (kIsFrequent<R>) {
+      AppendFrequent(record, previous_, run_);
+    } else {
+      fields_.clear();
+      FieldWriter fields(fields_, previous_);
+      VisitFields(fields, record);
+      protozero::pbf_writer(run_).add_message(kRecordTag<R>, fields_);
+    }
   }
 }
 
@@ -265,6 +305,7 @@ void RecordEncoder::Append(const Record& record) {
 
 std::string RecordEncoder::TakeRun() {
   defined_.clear();
+  recently_used_.fill(0);
   previous_ = {};
   return std::exchange(run_, {});
 }

@@ -1,6 +1,7 @@
 // Records to protobuf bytes and back. Deltas start afresh in each run of records.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -36,12 +37,15 @@ class RecordEncoder {
   std::string TakeRun();
 
  private:
+  static constexpr size_t kRecentlyUsed = 2048;
+
   class Definer;
   template <typename R>
   void Encode(const R& record);
 
   const Definitions& definitions_;
-  absl::flat_hash_set<uint64_t> defined_;  // The record's tag, then the id.
+  absl::flat_hash_set<uint64_t> defined_;                // The record's tag, then the id.
+  std::array<uint64_t, kRecentlyUsed> recently_used_{};  // Some of those, which need no hashing.
   DeltaState previous_;
   std::string run_;
   std::string fields_;

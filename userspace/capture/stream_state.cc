@@ -4,9 +4,9 @@ namespace torchtrace {
 
 void StreamState::Update(const Record& record) {
   std::visit(Overloaded{
-                 [&](const OpEnter& enter) { open_ops_[enter.thread].push_back(enter); },
+                 [&](const OpEnter& enter) { OpenOpsOf(enter.thread).push_back(enter); },
                  [&](const OpExit& exit) {
-                   std::vector<OpEnter>& open = open_ops_[exit.thread];
+                   std::vector<OpEnter>& open = OpenOpsOf(exit.thread);
                    if (!open.empty()) open.pop_back();
                  },
                  [&](const CaptureInfo& info) { info_ = info; },
@@ -32,6 +32,7 @@ void StreamState::Update(const Record& record) {
                      process->second.thread_names[named.thread.tid] = named.name;
                  },
                  [&](const ThreadEnd& end) {
+                   last_open_ = nullptr;
                    open_ops_.erase(end.thread);
                    const auto process = processes_.find(end.thread.process);
                    if (process != processes_.end())
@@ -42,7 +43,10 @@ void StreamState::Update(const Record& record) {
                    const auto process = processes_.find(allowance.process);
                    if (process != processes_.end()) process->second.allowance = allowance;
                  },
-                 [&](const Loss&) { open_ops_.clear(); },
+                 [&](const Loss&) {
+                   last_open_ = nullptr;
+                   open_ops_.clear();
+                 },
                  [](const auto&) {},
              },
              record);
@@ -62,7 +66,14 @@ void StreamState::Remember(const HostMemory& host) {
   history.erase(history.begin() + static_cast<ptrdiff_t>(spare));
 }
 
+std::vector<OpEnter>& StreamState::OpenOpsOf(ThreadId thread) {
+  if (last_open_ == nullptr || last_open_->first != thread)
+    last_open_ = &*open_ops_.try_emplace(thread).first;
+  return last_open_->second;
+}
+
 void StreamState::ForgetOpenOps(ProcessId process) {
+  last_open_ = nullptr;
   absl::erase_if(open_ops_, [&](const auto& entry) { return entry.first.process == process; });
 }
 

@@ -31,12 +31,14 @@ class StreamState {
   };
 
   void Remember(const HostMemory& host);
+  std::vector<OpEnter>& OpenOpsOf(ThreadId thread);
   void ForgetOpenOps(ProcessId process);
 
   std::optional<CaptureInfo> info_;
   std::set<std::string> notices_;
   std::map<ProcessId, Process> processes_;
   absl::flat_hash_map<ThreadId, std::vector<OpEnter>> open_ops_;
+  std::pair<const ThreadId, std::vector<OpEnter>>* last_open_ = nullptr;
 };
 
 }  // namespace torchtrace
