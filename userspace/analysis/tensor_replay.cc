@@ -183,6 +183,7 @@ void TensorReplay::On(const Storage& storage) {
     facts.name = life.facts->name;
     facts.module = life.facts->module;
   }
+  if (facts.category == Category::kParameter) process->parameter_sizes.insert(life.bytes);
   if (facts.category != Category::kUnknown && facts.category != Category::kInput)
     MarkComputed(*process, life);
   if (!life.facts || *life.facts != facts) life.facts = std::make_shared<TensorFacts>(facts);
@@ -272,8 +273,11 @@ Category TensorReplay::CategoryOf(const Process& process, const TensorLife& life
               .size_was_used = !life.birthplace && life.facts && used_sizes_.contains(life.bytes)};
   if (life.birthplace && life.birthplace->phase == Phase::kOptimizer)
     death.phase_is_over = !ops_.IsInStep(life.birthplace->optimizer_step);
-  if (life.birthplace && life.birthplace->phase == Phase::kBackward)
-    death.phase_is_over = process.last_outside_backward >= life.born;
+  // Where sight of it is lost in the middle of the pass, only its size tells a gradient.
+  if (life.birthplace && life.birthplace->phase == Phase::kBackward) {
+    death.phase_is_over = process.last_outside_backward >= life.born ||
+                          process.parameter_sizes.contains(life.bytes);
+  }
   return Categorize(life, death);
 }
 

@@ -74,6 +74,7 @@ class TensorReplay final : public RecordSink {
     absl::flat_hash_map<uint64_t, TensorLife> live;
     absl::flat_hash_map<uint32_t, Thread> threads;
     TensorFlow flow;
+    absl::flat_hash_set<uint64_t> parameter_sizes;
     std::map<Device, DeviceTotals> devices = {{Device{}, {}}};
     // What went out of sight at a window's edge. A census may find it again.
     absl::flat_hash_map<uint64_t, TensorLife> out_of_sight;

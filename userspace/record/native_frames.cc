@@ -15,10 +15,6 @@ bool IsInOpenMp(const NativeFrame& frame) {
   return file.starts_with("libgomp") || file.starts_with("libiomp") || file.starts_with("libomp");
 }
 
-bool IsInLibc(const NativeFrame& frame) {
-  const std::string_view file = FileName(frame.library);
-  return file.starts_with("libc.so") || file.starts_with("libc-") || file.starts_with("libpthread");
-}
 
 bool IsPlumbing(std::string_view function) {
   return function.starts_with("c10::impl::") || function.starts_with("c10::Dispatcher::") ||

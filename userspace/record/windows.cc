@@ -1,7 +1,6 @@
 #include "record/windows.h"
 
 #include <algorithm>
-#include <cstring>
 #include "base/status.h"
 #include "record/kernel_clock.h"
 #include "target/cpu_use.h"
@@ -26,24 +25,9 @@ Nanos TrapsForOps(size_t ops) {
   return ops > 0 ? 2 * (kTrapsForALink + kTrapsForASite * static_cast<Nanos>(ops)) : 0;
 }
 
-Sites EntriesOf(uint32_t call, const ProbePlan& plan) {
-  Sites sites;
-  const auto add = [&](const Site& site) {
-    if (site.payload == call) sites[Probe::kBeat].push_back(site);
-  };
-  for (const PlannedOp& op : plan.ops) add(op.entry);
-  if (const auto others = plan.sites.find(Probe::kOpEnter); others != plan.sites.end())
-    std::for_each(others->second.begin(), others->second.end(), add);
-  return sites;
-}
-
 }  // namespace
 
-Windows::~Windows() {
-  context_.pacer.Remove(id_);
-  context_.closer.Close(std::move(array_links_));
-  context_.closer.Close(std::move(beat_links_));
-}
+Windows::~Windows() { context_.pacer.Remove(id_); }
 
 void Windows::Start(const Process& process) {
   memory_.emplace(process.pid());
@@ -60,8 +44,8 @@ absl::Status Windows::Add(const std::vector<LoadedFile>& files, const Process& p
     if (std::none_of(files_.begin(), files_.end(), is_same)) files_.emplace_back(file);
   }
   const Attacher attacher{context_.programs, process, id_};
-  for (const OpPicker& file : std::span(files_).subspan(arrays_are_dear_ ? files_.size() : first))
-    TT_RETURN_IF_ERROR(attacher.Attach(file.plan(), file.plan().arrays, array_links_));
+  for (const OpPicker& file : std::span(files_).subspan(first))
+    TT_RETURN_IF_ERROR(arrays_.Attach(file.plan(), attacher));
   if (opened_ == 0) return Open(attacher, is_paused);
   if (!is_open_) return absl::OkStatus();
   const bool every_op = is_paused || !context_.options.budget;
@@ -98,7 +82,7 @@ absl::Status Windows::Open(const Attacher& attacher, bool is_paused) {
   if (attached.ok()) {
     ++opened_;
     is_open_ = true;
-    attached = TendBeat(attacher);
+    attached = beat_.Tend(files_, attacher, is_open_);
     opened_at_ = KernelNow();
     next_look_ = 0;
     context_.translator.Of(id_).OpenWindow(opened_at_);
@@ -121,7 +105,7 @@ absl::Status Windows::AttachFiles(size_t first, const Attacher& attacher, bool e
     for (const auto& [probe, places] : plan.sites)
       sites[probe].insert(sites[probe].end(), places.begin(), places.end());
     TT_RETURN_IF_ERROR(attacher.Attach(plan, sites, links[LinkGroup::kOps]));
-    if (arrays_are_dear_)
+    if (arrays_.are_dear())
       TT_RETURN_IF_ERROR(attacher.Attach(plan, plan.arrays, links[LinkGroup::kOps]));
     TT_RETURN_IF_ERROR(attacher.Attach(plan, plan.gpu.shim_calls, links[LinkGroup::kShimCalls]));
     if (!has_shim)
@@ -136,9 +120,9 @@ absl::Status Windows::Tend(const Process& process) {
   const Attacher attacher{context_.programs, process, id_};
   MeasureLoad(process.pid(), now);
   NoteClosing();
-  TendArrays(now);
+  arrays_.Tend(now);
   context_.pacer.SetStepCost(id_, context_.translator.Of(id_).step_costs().Estimate());
-  TT_RETURN_IF_ERROR(TendBeat(attacher));
+  TT_RETURN_IF_ERROR(beat_.Tend(files_, attacher, is_open_));
   // A reading that began between windows could not be squared with a window's events.
   if (!is_open_)
     return context_.inspector.IsReading(id_) && opened_ > 0 ? absl::OkStatus()
@@ -147,21 +131,6 @@ absl::Status Windows::Tend(const Process& process) {
   next_look_ = now + kLookInterval;
   TT_RETURN_IF_ERROR(AddNewOps(attacher));
   return context_.options.is_agent ? absl::OkStatus() : FillIn(attacher, now);
-}
-
-// An array often takes pages that a tensor touched first, and only these probes then give its line.
-void Windows::TendArrays(Nanos now) {
-  constexpr double kMostShareOfBudget = 0.15;
-  if (arrays_are_dear_) return;
-  const uint64_t hits = context_.programs.MeterOf(id_).array_hits;
-  array_costs_.Add(
-      now, 2 * context_.trap_cost * static_cast<Nanos>(hits - std::exchange(array_hits_, hits)));
-  arrays_are_dear_ = static_cast<double>(array_costs_.Sum(now)) >
-                     kMostShareOfBudget * context_.options.budget.value_or(0) * kBudgetSpan;
-  if (!arrays_are_dear_) return;
-  LinkGroups links;
-  links[LinkGroup::kOps] = std::exchange(array_links_, {});
-  context_.pacer.Keep(id_, std::move(links));
 }
 
 void Windows::NoteClosing() {
@@ -213,41 +182,6 @@ absl::Status Windows::FillIn(const Attacher& attacher, Nanos now) {
     context_.pacer.Keep(id_, std::move(links));
     return attached;
   }
-  return absl::OkStatus();
-}
-
-absl::Status Windows::TendBeat(const Attacher& attacher) {
-  // Steps so short that counting them costs this much are counted only for a while after a window.
-  constexpr double kMostShareOfBudget = 0.2;
-  constexpr uint64_t kStepsToTellTheirLength = 100;
-  if (!context_.options.budget) return absl::OkStatus();
-  ProcessTranslator& translator = context_.translator.Of(id_);
-  const std::optional<BeatSite> site = translator.beat_site();
-  const StepCosts& costs = translator.step_costs();
-  const bool rests = !is_open_ && costs.untraced_in_a_row() >= kStepsToTellTheirLength &&
-                     costs.ShareOfBeat() > kMostShareOfBudget * *context_.options.budget;
-  if (rests || site != beat_site_) {
-    // The old probe must be out before the new one shares its Meter.
-    if (rests && !beat_links_.empty()) {
-      context_.closer.Close(std::exchange(beat_links_, {}));
-      context_.sink.Consume(SourceChange{KernelNow(), id_, Source::kBeats, false});
-    }
-    beat_links_.clear();
-  }
-  if (!site || !beat_links_.empty() || (site == beat_site_ && !is_open_)) return absl::OkStatus();
-  context_.pump.DrainThrough(KernelNow());
-  translator.ExpectBeats(*(beat_site_ = site));
-  Meter& meter = context_.programs.MeterOf(id_);
-  meter.beat_hits = 0;
-  meter.hits_per_beat = site->hits_per_beat;
-  std::memset(meter.beat_label, 0, sizeof meter.beat_label);
-  if (site->is_label) {
-    context_.names.TextOf(site->marker)
-        .copy(reinterpret_cast<char*>(meter.beat_label), sizeof meter.beat_label - 1);
-  }
-  for (const OpPicker& file : files_)
-    TT_RETURN_IF_ERROR(
-        attacher.Attach(file.plan(), EntriesOf(site->call, file.plan()), beat_links_));
   return absl::OkStatus();
 }
 

@@ -1,11 +1,13 @@
-// One process's windows of exact tracing: puts their probes in when the budget allows, and keeps
-// the probe that counts steps between them. With no budget there is one window, which never closes.
+// One process's windows of exact tracing: puts their probes in when the budget allows.
+// With no budget there is one window, which never closes.
 #pragma once
 
 #include <optional>
 #include <set>
 #include <vector>
+#include "record/array_probes.h"
 #include "record/attacher.h"
+#include "record/beat_probe.h"
 #include "record/op_picker.h"
 #include "record/probe_context.h"
 
@@ -42,8 +44,6 @@ class Windows {
                            LinkGroups& links);
   absl::Status AddNewOps(const Attacher& attacher);
   absl::Status FillIn(const Attacher& attacher, Nanos now);
-  absl::Status TendBeat(const Attacher& attacher);
-  void TendArrays(Nanos now);
   void NoteClosing();
   void MeasureLoad(pid_t pid, Nanos now);
   Nanos CostOfFiles(size_t first);
@@ -59,12 +59,8 @@ class Windows {
   Nanos opened_at_ = 0;
   Nanos next_look_ = 0;
   std::set<NameId> late_ops_;
-  Links array_links_;
-  bool arrays_are_dear_ = false;  // They are then probed only in windows.
-  uint64_t array_hits_ = 0;
-  RecentCosts array_costs_;
-  Links beat_links_;
-  std::optional<BeatSite> beat_site_;
+  ArrayProbes arrays_{context_, id_};
+  BeatProbe beat_{context_, id_};
   std::optional<double> load_;
   Nanos load_measured_at_ = 0;
   Nanos cpu_time_ = 0;

@@ -64,10 +64,6 @@ bool HasAnyPrefix(std::string_view text, std::span<const std::string_view> prefi
   return std::ranges::any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
 }
 
-bool IsInLibc(const NativeFrame& frame) {
-  return GlibcPartOf(frame.library) == GlibcPart::kLibrary;
-}
-
 // `function` is the one in libc that the program called.
 bool IsPlainWait(std::string_view function, const SystemCall& wait) {
   // sem_wait and pthread_join jump to functions that have no symbol in a stripped libc. Its own

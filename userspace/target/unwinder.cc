@@ -8,10 +8,15 @@
 #include <utility>
 
 #include "binary/processor.h"
+#include "target/glibc_runtime.h"
 #include "target/memory.h"
 #include "target/process_layout.h"
 
 namespace torchtrace {
+
+bool IsInLibc(const NativeFrame& frame) {
+  return GlibcPartOf(frame.library) == GlibcPart::kLibrary;
+}
 
 struct Unwinder::Callbacks {
   // Debug information is never looked for: the search would follow paths that the target names, and
@@ -128,11 +133,8 @@ bool Unwinder::IsWhole(const std::vector<NativeFrame>& frames) const {
   constexpr size_t kManyFrames = 12;
   if (reached_interpreter_ || frames.size() >= kManyFrames) return true;
   // A thread begins in two frames of the C library.
-  const auto is_libc = [](const NativeFrame& frame) {
-    return frame.library.find("/libc.so") != std::string::npos;
-  };
   return frames.size() >= 3 && (frames.back().function == "_start" ||
-                                std::all_of(frames.end() - 2, frames.end(), is_libc));
+                                std::all_of(frames.end() - 2, frames.end(), IsInLibc));
 }
 
 std::vector<NativeFrame> Unwinder::FollowTables(const StackCopy& stack) {

@@ -26,6 +26,9 @@ struct NativeFrame {
   uint64_t address = 0;
 };
 
+// With the threads' library, which is a part of it from glibc 2.34.
+bool IsInLibc(const NativeFrame& frame);
+
 struct StackCopy {
   std::span<const uint64_t> registers;  // By their DWARF numbers. The last is the program counter.
   uint64_t address = 0;

@@ -1,0 +1,59 @@
+#include "record/beat_probe.h"
+
+#include <algorithm>
+#include <cstring>
+#include "record/kernel_clock.h"
+
+namespace torchtrace {
+namespace {
+
+Sites EntriesOf(uint32_t call, const ProbePlan& plan) {
+  Sites sites;
+  const auto add = [&](const Site& site) {
+    if (site.payload == call) sites[Probe::kBeat].push_back(site);
+  };
+  for (const PlannedOp& op : plan.ops) add(op.entry);
+  if (const auto others = plan.sites.find(Probe::kOpEnter); others != plan.sites.end())
+    std::for_each(others->second.begin(), others->second.end(), add);
+  return sites;
+}
+
+}  // namespace
+
+absl::Status BeatProbe::Tend(std::span<const OpPicker> files, const Attacher& attacher, bool in_window) {
+  // Steps so short that counting them costs this much are counted only for a while after a window.
+  constexpr double kMostShareOfBudget = 0.2;
+  constexpr uint64_t kStepsToTellTheirLength = 100;
+  if (!context_.options.budget) return absl::OkStatus();
+  ProcessTranslator& translator = context_.translator.Of(id_);
+  const std::optional<BeatSite> site = translator.beat_site();
+  const StepCosts& costs = translator.step_costs();
+  const bool rests = !in_window && costs.untraced_in_a_row() >= kStepsToTellTheirLength &&
+                     costs.ShareOfBeat() > kMostShareOfBudget * *context_.options.budget;
+  if (rests || site != site_) {
+    // The old probe must be out before the new one shares its Meter.
+    if (rests && !links_.empty()) {
+      context_.closer.Close(std::exchange(links_, {}));
+      context_.sink.Consume(SourceChange{KernelNow(), id_, Source::kBeats, false});
+    }
+    links_.clear();
+  }
+  if (!site || !links_.empty() || (site == site_ && !in_window)) return absl::OkStatus();
+  context_.pump.DrainThrough(KernelNow());
+  translator.ExpectBeats(*(site_ = site));
+  Meter& meter = context_.programs.MeterOf(id_);
+  meter.beat_hits = 0;
+  meter.hits_per_beat = site->hits_per_beat;
+  std::memset(meter.beat_label, 0, sizeof meter.beat_label);
+  if (site->is_label) {
+    context_.names.TextOf(site->marker)
+        .copy(reinterpret_cast<char*>(meter.beat_label), sizeof meter.beat_label - 1);
+  }
+  for (const OpPicker& file : files)
+    TT_RETURN_IF_ERROR(
+        attacher.Attach(file.plan(), EntriesOf(site->call, file.plan()), links_));
+  return absl::OkStatus();
+}
+
+
+}  // namespace torchtrace
