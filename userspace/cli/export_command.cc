@@ -16,6 +16,7 @@
 #include "output/flame_graph.h"
 #include "output/folded.h"
 #include "output/gpu_output.h"
+#include "output/html_report.h"
 #include "output/memory_json.h"
 #include "output/memory_snapshot.h"
 #include "output/pprof.h"
@@ -66,6 +67,7 @@ class Exporter {
       TT_ASSIGN_OR_RETURN(const uint64_t calls, WriteChromeTrace(survey_, source_, out));
       return calls > 0 ? absl::OkStatus() : NoCalls();
     }
+    if (format == ExportFormat::kHtml) return WriteHtmlReport(survey_, source_, metric_, out);
     if (format == ExportFormat::kCsv) return WriteRows(out);
     if (format == ExportFormat::kMemoryTimeline) return WriteTimeline(out);
     if (format == ExportFormat::kSnapshot) return WriteSnapshot(out);

@@ -13,13 +13,9 @@ absl::StatusOr<ExportFormat> ParseExportFormat(std::string_view text) {
   if (text == "csv") return ExportFormat::kCsv;
   if (text == "memory-timeline") return ExportFormat::kMemoryTimeline;
   if (text == "snapshot") return ExportFormat::kSnapshot;
-
-  const std::string remedy = fmt::format("Use {}.", kExportFormats);
-  if (text == "html")
-    return Problem(absl::StatusCode::kNotFound, "this version cannot write the format html",
-                   remedy);
+  if (text == "html") return ExportFormat::kHtml;
   return Problem(absl::StatusCode::kInvalidArgument, fmt::format("'{}' is not a format", text),
-                 remedy);
+                 fmt::format("Use {}.", kExportFormats));
 }
 
 }  // namespace torchtrace

@@ -15,14 +15,13 @@ enum class ExportFormat {
   kPprof,
   kCsv,
   kMemoryTimeline,
-  kSnapshot
+  kSnapshot,
+  kHtml
 };
 
 inline constexpr std::string_view kExportFormats =
-    "folded, flamegraph, chrome, tensorboard, pprof, csv, memory-timeline or snapshot";
+    "html, folded, flamegraph, chrome, tensorboard, pprof, csv, memory-timeline or snapshot";
 
-// kNotFound for a format that this version cannot write, and kInvalidArgument for any other
-// word.
 absl::StatusOr<ExportFormat> ParseExportFormat(std::string_view text);
 
 }  // namespace torchtrace
