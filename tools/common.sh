@@ -42,6 +42,19 @@ fetch_cuda() {
   done
 }
 
+# The linter and the type checker of the report's page, from conda-forge into .venv-web.
+fetch_web_tools() {
+  local packages=(biome=2.4.10 typescript=5.9.3)
+  grep -sqxF "${packages[*]}" .venv-web/packages && return
+  if ! command -v micromamba >/dev/null; then
+    echo "This needs micromamba on PATH: see https://mamba.readthedocs.io" >&2
+    return 1
+  fi
+  rm -rf .venv-web
+  micromamba create --yes --quiet --prefix "$PWD/.venv-web" --channel conda-forge "${packages[@]}"
+  echo "${packages[*]}" >.venv-web/packages
+}
+
 # Unpacks what tests/vm boots of Debian 12's kernel into .vm. Installing it would change how this
 # machine boots.
 fetch_older_kernel() {

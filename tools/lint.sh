@@ -17,6 +17,11 @@ files '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source-path=SCRI
 .venv/bin/mypy
 .venv/bin/python tools/check_layout.py
 
+step "Biome and TypeScript, on the report's page"
+fetch_web_tools
+.venv-web/bin/biome ci --error-on-warnings --config-path=userspace/output/html userspace/output/html
+.venv-web/bin/node .venv-web/lib/node_modules/typescript/bin/tsc --project userspace/output/html
+
 build -DBUILD_TESTING=ON -DTORCHTRACE_WERROR=ON
 
 # Most of clang-tidy's time goes to the libraries' headers, so it reads each layer as one unit. That

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# From a fresh machine to a first table: installs, builds, starts a training job and traces it.
+# From a fresh machine to a first table and report: installs, builds, starts a training job and traces it.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
@@ -20,3 +20,7 @@ echo "$first_line" >&2
 
 step "sudo build/torchtrace -p $job -d 5 --rows 8"
 as_root build/torchtrace -p "$job" -d 5 --rows 8 -o build/quickstart.ttrace
+
+step "build/torchtrace export build/quickstart.ttrace --format html -o build/quickstart.html"
+build/torchtrace export build/quickstart.ttrace --format html -o build/quickstart.html
+echo "Open file://$PWD/build/quickstart.html in a browser." >&2

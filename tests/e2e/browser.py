@@ -1,5 +1,6 @@
 """Drives headless Chromium through the DevTools protocol, over a pair of pipes."""
 
+import base64
 import json
 import subprocess
 
@@ -10,6 +11,14 @@ LAUNCH = """exec "$(command -v chromium-headless-shell || command -v chromium-br
     --headless --remote-debugging-pipe --no-sandbox --disable-gpu \
     --disable-background-networking --window-size=1400,900 --user-data-dir="$1" \
     3<&0 4>&1 </dev/null >/dev/null"""
+
+
+# What the browser's own controls go by.
+BUILT_IN_KEYS = {
+    "Tab": {"windowsVirtualKeyCode": 9},
+    "Enter": {"windowsVirtualKeyCode": 13, "text": "\r"},
+    "ArrowDown": {"windowsVirtualKeyCode": 40},
+}
 
 
 class Browser(Child):
@@ -60,22 +69,34 @@ class Browser(Child):
     def box(self, element):
         return self.evaluate(f"({element}).getBoundingClientRect().toJSON()")
 
-    def mouse(self, element, *actions):
+    def mouse(self, element, *actions, across=0.5):
         self.evaluate(f"({element}).scrollIntoView({{block: 'center'}})")
         box = self.box(element)
-        place = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        place = {"x": box["x"] + box["width"] * across, "y": box["y"] + box["height"] / 2}
         self.call("Input.dispatchMouseEvent", type="mouseMoved", **place)
         for action in actions:
             self.call("Input.dispatchMouseEvent", type=action, button="left", clickCount=1, **place)
 
-    def click(self, element):
-        self.mouse(element, "mousePressed", "mouseReleased")
+    def click(self, element, across=0.5):
+        self.mouse(element, "mousePressed", "mouseReleased", across=across)
+
+    def drag(self, element, start, end):
+        self.mouse(element, "mousePressed", across=start)
+        self.mouse(element, "mouseReleased", across=end)
 
     def press(self, key):
-        self.call("Input.dispatchKeyEvent", type="keyDown", key=key)
+        self.call("Input.dispatchKeyEvent", type="keyDown", key=key, **BUILT_IN_KEYS.get(key, {}))
 
     def type(self, text):
         self.call("Input.insertText", text=text)
+
+    def prefer(self, scheme):
+        preference = {"name": "prefers-color-scheme", "value": scheme}
+        self.call("Emulation.setEmulatedMedia", features=[preference])
+
+    def screenshot(self):
+        """A PNG of what is in sight, once it has been drawn."""
+        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
 
     def complaints(self):
         return self.seen(

@@ -369,7 +369,7 @@ def test_an_empty_export_is_an_error_that_leaves_all_as_it_was(torchtrace, captu
         ("--format flamegraph --metric heap", 1, "Record with --heap"),
         ("--format csv --metric peak", 2, "no figure for peak"),
         ("--format memory-timeline --pid 1", 1, "PID 1 has no tensors"),
-        ("--format html", 1, "Use folded, flamegraph, chrome"),
+        ("--format html --label nothing", 1, "no label 'nothing' was entered"),
         ("--format svg", 2, "'svg' is not a format"),
         ("--format csv --metric cpus", 2, "'cpus' is not a metric"),
     ],

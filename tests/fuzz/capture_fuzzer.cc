@@ -14,6 +14,7 @@
 #include "output/chrome_trace.h"
 #include "output/flame_graph.h"
 #include "output/folded.h"
+#include "output/html_report.h"
 #include "output/memory_json.h"
 #include "output/memory_snapshot.h"
 #include "output/memory_text.h"
@@ -147,12 +148,14 @@ void PrintMemory(const Survey& survey, Metric metric, size_t width, CaptureSourc
   ExportTree(report->TreeOf(metric), metric, survey);
 }
 
-enum class Output { kReport, kTreeOrMemory, kChrome, kTensorboard, kSnapshot };
+enum class Output { kReport, kTreeOrMemory, kChrome, kTensorboard, kSnapshot, kHtml };
 
 void Export(Output output, Metric metric, size_t width, const Survey& survey,
             CaptureSource source) {
   if (output == Output::kChrome) {
     WriteChromeTrace(survey, source, NullFile().stream()).IgnoreError();
+  } else if (output == Output::kHtml) {
+    WriteHtmlReport(survey, source, metric, NullFile().stream()).IgnoreError();
   } else if (output == Output::kSnapshot) {
     WriteMemorySnapshot(survey, source, NullFile().stream()).IgnoreError();
   } else if (output == Output::kTensorboard) {
@@ -178,8 +181,9 @@ struct KeptRecords final : RecordSink {
 
 void FuzzCapture(Choices input) {
   using enum Output;
-  const Output output = input.Among(std::array{kReport, kReport, kTreeOrMemory, kTreeOrMemory,
-                                               kTreeOrMemory, kChrome, kTensorboard, kSnapshot});
+  const Output output =
+      input.Among(std::array{kReport, kReport, kTreeOrMemory, kTreeOrMemory, kTreeOrMemory, kChrome,
+                             kTensorboard, kSnapshot, kHtml});
   const auto metric = static_cast<Metric>(input.Below(size_t(Metric::kHeapAllocated) + 1));
   const size_t width = 20 + input.Byte();
   const Query query = ChooseQuery(input);

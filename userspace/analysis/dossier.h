@@ -18,7 +18,7 @@ struct Dossier {
   // Of all rows, those that were cut included. Only the counts and the self usage are set.
   OpRow whole_calls;
   OpRow partial_calls;
-  std::map<std::string, OpDetails> details;
+  AllDetails details;
   std::map<std::string_view, Nanos> phases;
   std::map<Metric, CallTree> trees;  // Those that are not empty.
   MemoryReport memory;

@@ -36,7 +36,10 @@ void ExcerptBuilder::Sieve::CutTo(size_t most) {
 
 ExcerptBuilder::ExcerptBuilder(const Survey& survey, const std::vector<ExcerptChoice>& choices,
                                ExcerptLimits limits)
-    : lead_(survey.steps.lead), limits_(limits), replay_(*this, survey.scope) {
+    : lead_(survey.steps.lead),
+      limits_(limits),
+      // The choices lie in the selected steps, whose edges must cut no worker's call and no sample.
+      replay_(*this, {.label = survey.scope.label}) {
   for (const ExcerptChoice& choice : choices) excerpts_.push_back({choice});
 }
 

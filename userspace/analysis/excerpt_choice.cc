@@ -1,6 +1,7 @@
 #include "analysis/excerpt_choice.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace torchtrace {
 
@@ -22,6 +23,7 @@ void ExcerptChooser::Consume(const Record& record) {
 
 void ExcerptChooser::OnProcess(const ProcessStart& start) {
   if (lead_ == ProcessId::kNone) lead_ = start.process;
+  if (start.process != lead_ && !company_since_) company_since_ = start.time;
 }
 
 void ExcerptChooser::OnProcessEnd(const ProcessEnd& end) {
@@ -70,12 +72,21 @@ ExcerptChoice ExcerptChooser::Of(ExcerptChoice::Role role, const Step& step) con
   return choice;
 }
 
+bool ExcerptChooser::IsSeenWhole(const Step& step) const {
+  const Step* listed = StepAt(steps_, step.begin);
+  return listed != nullptr && has_calls_[listed - steps_.data()] &&
+         IsWithinSteps(windows_, step.begin, step.end);
+}
+
 StepList ExcerptChooser::BestSeenSteps() const {
   const auto merit = [&](const Step& step) {
-    const bool has_calls = has_calls_[&step - steps_.data()];
-    const bool is_whole = has_calls && IsWithinSteps(windows_, step.begin, step.end);
+    const bool is_whole = IsSeenWhole(step);
+    const bool is_half_seen = has_calls_[&step - steps_.data()] &&
+                              TimeInSteps(windows_, step.begin, step.end) >= step.duration() / 2;
     // In a window, the steps that count as timed are those that something else made long.
-    return std::tuple(is_whole, has_calls, step.timed || survey_.coverage.is_estimated);
+    return std::tuple(is_whole, is_half_seen,
+                      step.timed || (is_half_seen && survey_.coverage.is_estimated),
+                      step.begin >= company_since_.value_or(0));
   };
   decltype(merit(steps_.front())) best;
   for (const Step& step : steps_) best = std::max(best, merit(step));
@@ -88,20 +99,30 @@ StepList ExcerptChooser::BestSeenSteps() const {
   return chosen;
 }
 
+std::optional<ExcerptChoice> ExcerptChooser::LongestWindow() const {
+  const auto longest =
+      std::max_element(windows_.begin(), windows_.end(),
+                       [](const Step& a, const Step& b) { return a.duration() < b.duration(); });
+  if (longest == windows_.end() || survey_.scope.steps) return std::nullopt;
+  return Between(ExcerptChoice::Role::kLongestWindow, longest->begin, longest->end);
+}
+
 std::vector<ExcerptChoice> ExcerptChooser::Choose() const {
   using enum ExcerptChoice::Role;
   if (steps_.empty()) return WithoutSteps();
   const StepList seen = BestSeenSteps();
-  const Step& typical = seen[(seen.size() - 1) / 2];
+  const auto oddness = [&](const Step& step) {
+    return std::abs(step.duration() - survey_.steps.summary.median);
+  };
+  const Step& typical = *std::min_element(
+      seen.begin(), seen.end(), [&](auto& a, auto& b) { return oddness(a) < oddness(b); });
   const Step& slowest = survey_.steps.summary.slowest;
   std::vector<ExcerptChoice> choices = {Of(kTypicalStep, typical), Of(kSlowestStep, slowest)};
-  const Step* listed = StepAt(steps_, slowest.begin);
-  const bool slowest_has_calls = listed != nullptr && has_calls_[listed - steps_.data()] &&
-                                 IsWithinSteps(windows_, slowest.begin, slowest.end);
-  const ExcerptChoice stand_in = Of(kSlowestTracedStep, seen.back());
-  if (!slowest_has_calls && stand_in.traced > 0 && stand_in.step != typical.number &&
-      stand_in.step != slowest.number)
-    choices.push_back(stand_in);
+  if (!IsSeenWhole(typical)) {
+    if (const std::optional<ExcerptChoice> window = LongestWindow()) choices.push_back(*window);
+  } else if (!IsSeenWhole(slowest) && seen.back() != typical) {
+    choices.push_back(Of(kSlowestTracedStep, seen.back()));
+  }
   return choices;
 }
 

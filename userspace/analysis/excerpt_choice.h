@@ -17,6 +17,7 @@ struct ExcerptChoice {
     kTypicalStep,
     kSlowestStep,
     kSlowestTracedStep,  // Where the slowest of all was not traced throughout.
+    kLongestWindow,      // Where no step was.
     kBusiestSecond,      // This and the next are for a job with no steps.
     kWholeRecording
   };
@@ -46,14 +47,17 @@ class ExcerptChooser final : public RecordSink, private CallObserver {
   void CloseWindow(Nanos time);
   ExcerptChoice Between(ExcerptChoice::Role role, Nanos begin, Nanos end) const;
   ExcerptChoice Of(ExcerptChoice::Role role, const Step& step) const;
+  bool IsSeenWhole(const Step& step) const;
   // The steps that have the most to show, shortest first.
   StepList BestSeenSteps() const;
+  std::optional<ExcerptChoice> LongestWindow() const;
   std::vector<ExcerptChoice> WithoutSteps() const;
 
   const Survey& survey_;
   const StepList& steps_;
   Replay replay_;
-  ProcessId lead_;  // With no steps, the first process.
+  ProcessId lead_;                      // With no steps, the first process.
+  std::optional<Nanos> company_since_;  // When a second process was first traced.
   std::vector<bool> has_calls_;
   StepList windows_;  // The lead's. They are no steps, but lie in order as those do.
   std::optional<Nanos> open_since_;

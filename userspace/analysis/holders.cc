@@ -29,6 +29,31 @@ HoldingsBuilder::HoldingsBuilder(const MemoryReport& report, const Scope& scope)
   }
 }
 
+void HoldingsBuilder::Consume(const Record& record) {
+  replay_.Consume(record);
+  const auto on_change = [&](const SourceChange& change) {
+    if (change.source == Source::kTensorAllocations && !change.on)
+      NoteGap(change.process, change.time);
+  };
+  std::visit(
+      Overloaded{on_change,
+                 [&](const Loss& loss) { NoteGap(ProcessId::kNone, loss.time - loss.duration); },
+                 [&](const FileGap& gap) { NoteGap(ProcessId::kNone, gap.time); },
+                 [](const auto&) {}},
+      record);
+}
+
+void HoldingsBuilder::NoteGap(ProcessId process, Nanos time) {
+  for (const auto& [key, device] : devices_) {
+    if (process != ProcessId::kNone && process != key.first) continue;
+    const std::vector<TimelinePoint>& points = report_.devices[device].timeline;
+    const auto is_earlier = [&](const TimelinePoint& point) { return point.moment.time <= time; };
+    const auto next = std::partition_point(points.begin(), points.end(), is_earlier);
+    if (next != points.begin() && next != points.end())
+      before_gaps_.emplace(device, next - points.begin() - 1);
+  }
+}
+
 void HoldingsBuilder::OnLife(const ProcessStart& process, const TensorLife& life) {
   const auto device = devices_.find({process.process, life.device});
   if (device == devices_.end()) return;
@@ -83,7 +108,7 @@ Holdings HoldingsBuilder::Build(size_t most) const {
     return entry->second;
   };
   for (const std::vector<Changes>& device : changes_) {
-    std::vector<size_t>& list_at = result.list_at.emplace_back();
+    std::vector<Holdings::AtPoint>& points = result.points.emplace_back();
     std::map<size_t, Holding> alive;
     for (const Changes& changes : device) {
       for (const auto& [holder, change] : changes) {
@@ -91,7 +116,8 @@ Holdings HoldingsBuilder::Build(size_t most) const {
         sum = {holder, sum.bytes + change.bytes, sum.storages + change.storages};
         if (sum.storages == 0) alive.erase(holder);
       }
-      list_at.push_back(index_of(LargestHoldings(alive, most)));
+      points.push_back({index_of(LargestHoldings(alive, most)),
+                        before_gaps_.contains({result.points.size() - 1, points.size()})});
     }
   }
   return result;

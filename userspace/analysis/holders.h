@@ -4,8 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
-#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -34,11 +35,15 @@ struct Holding {
 };
 
 struct Holdings {
+  struct AtPoint {
+    size_t list = 0;            // An index into `lists`.
+    bool precedes_gap = false;  // Before the next point, changes went unseen.
+  };
+
   std::vector<Holder> holders;
   // Each has its largest first. Steps repeat, so many points share one.
   std::vector<std::vector<Holding>> lists;
-  // For each device and each point of its timeline, an index into `lists`.
-  std::vector<std::vector<size_t>> list_at;
+  std::vector<std::vector<AtPoint>> points;  // By device, and as in its timeline.
 };
 
 class HoldingsBuilder final : public RecordSink, private TensorObserver {
@@ -46,7 +51,7 @@ class HoldingsBuilder final : public RecordSink, private TensorObserver {
   // It must get the records and the scope that gave the report. Both must outlive it.
   HoldingsBuilder(const MemoryReport& report, const Scope& scope);
 
-  void Consume(const Record& record) override { replay_.Consume(record); }
+  void Consume(const Record& record) override;
 
   // A list is cut to its `most` largest.
   Holdings Build(size_t most) const;
@@ -57,11 +62,14 @@ class HoldingsBuilder final : public RecordSink, private TensorObserver {
 
   void OnLife(const ProcessStart& process, const TensorLife& life) override;
   size_t HolderOf(const TensorLife& life);
+  // In every process if it is kNone.
+  void NoteGap(ProcessId process, Nanos time);
 
   const MemoryReport& report_;
   TensorReplay replay_;
   std::map<MemoryKey, size_t> devices_;
-  std::vector<std::vector<Changes>> changes_;  // By device and point.
+  std::vector<std::vector<Changes>> changes_;        // By device and point.
+  std::set<std::pair<size_t, size_t>> before_gaps_;  // The same.
   std::map<Holder, size_t> holders_;
   absl::flat_hash_map<ContextId, std::string> locations_;
 };

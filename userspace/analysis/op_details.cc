@@ -62,14 +62,18 @@ void DetailRow::Add(const DetailRow& other) {
   is_sampled |= other.is_sampled;
 }
 
-std::map<std::string, OpDetails> OpDetailsBuilder::Build(const CallTree& kernels) const {
+AllDetails OpDetailsBuilder::Build(const CallTree& kernels) const {
   std::map<std::string, GrowingDetails> growing;
+  GrowingDetails all;
   for (const OpRow& row : by_shapes_.Build().ops)
     growing[row.name].shapes[ShapesAndTypesOf(row)].Add(DetailOf(row));
   for (const OpRow& row : by_place_.Build().ops) {
     GrowingDetails& op = growing[row.name];
-    op.lines[row.top_line ? row.top_line->Location() : ""].Add(DetailOf(row));
+    const std::string line = row.top_line ? row.top_line->Location() : "";
+    op.lines[line].Add(DetailOf(row));
     op.modules[row.module].Add(DetailOf(row));
+    all.lines[line].Add({.self = row.self, .total = row.self});
+    all.modules[row.module].Add({.self = row.self, .total = row.self});
   }
   for (const CallTree::Node& node : kernels.nodes) {
     if (node.calls == 0) continue;
@@ -81,10 +85,11 @@ std::map<std::string, OpDetails> OpDetailsBuilder::Build(const CallTree& kernels
           {.count = node.calls, .self = node.self, .total = node.self});
     }
   }
-  std::map<std::string, OpDetails> details;
+  AllDetails details{
+      .of_all = {.lines = InOrderOfTime(all.lines), .modules = InOrderOfTime(all.modules)}};
   for (const auto& [name, op] : growing) {
-    details[name] = {InOrderOfTime(op.shapes), InOrderOfTime(op.lines), InOrderOfTime(op.modules),
-                     InOrderOfTime(op.kernels)};
+    details.by_op[name] = {InOrderOfTime(op.shapes), InOrderOfTime(op.lines),
+                           InOrderOfTime(op.modules), InOrderOfTime(op.kernels)};
   }
   return details;
 }

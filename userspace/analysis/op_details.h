@@ -30,6 +30,11 @@ struct OpDetails {
   std::vector<DetailRow> kernels;  // Its children's too. Only those whose launch was seen.
 };
 
+struct AllDetails {
+  std::map<std::string, OpDetails> by_op;
+  OpDetails of_all;  // Only lines and modules. A total there is the sum of the ops' own usage.
+};
+
 class OpDetailsBuilder final : public RecordSink {
  public:
   explicit OpDetailsBuilder(const Scope& scope)
@@ -41,8 +46,8 @@ class OpDetailsBuilder final : public RecordSink {
     by_place_.Consume(record);
   }
 
-  // By the op's name. `kernels` is the tree of Metric::kGpu.
-  std::map<std::string, OpDetails> Build(const CallTree& kernels) const;
+  // `kernels` is the tree of Metric::kGpu.
+  AllDetails Build(const CallTree& kernels) const;
 
  private:
   // Apart, since rows by both would be as many as their product.

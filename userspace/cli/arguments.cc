@@ -323,8 +323,8 @@ class Parser {
   }
 
   void AddExport() {
-    CLI::App& command =
-        *app_.add_subcommand("export", "Write a capture in another tool's format (no root)");
+    CLI::App& command = *app_.add_subcommand(
+        "export", "Write a capture as a web page, or in another tool's format (no root)");
     command.add_option("FILE", export_.file, "The capture")->required()->type_name("");
     command.add_option("MORE", export_.other_ranks, "For tensorboard, the job's other captures")
         ->type_name("");

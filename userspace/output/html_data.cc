@@ -68,6 +68,8 @@ class PageDataWriter {
       WriteRecording();
       json_.Key("details").Objects(dossier_.report.ops,
                                    [&](const OpRow& row) { WriteDetails(row); });
+      WriteDetailRows("lines", dossier_.details.of_all.lines);
+      WriteDetailRows("modules", dossier_.details.of_all.modules);
       json_.Member("first_metric", OptionValueOf(first_metric));
       json_.Key("flames").Objects(
           dossier_.trees, [&](const auto& entry) { WriteFlame(entry.first, entry.second); });
@@ -138,8 +140,8 @@ class PageDataWriter {
 
   void WriteDetails(const OpRow& row) {
     static const OpDetails none;
-    const auto found = dossier_.details.find(row.name);
-    const OpDetails& details = found != dossier_.details.end() ? found->second : none;
+    const auto found = dossier_.details.by_op.find(row.name);
+    const OpDetails& details = found != dossier_.details.by_op.end() ? found->second : none;
     json_.Member("name", Text(row.name));
     WriteDetailRows("shapes", details.shapes);
     WriteDetailRows("lines", details.lines);
@@ -180,7 +182,7 @@ class PageDataWriter {
       for (const PartName& part : kParts) Tuple(part.key, part.words);
     });
     json_.Key("devices").Objects(memory_.devices, [&](const DeviceMemory& device) {
-      WriteDevice(device, holdings.list_at[&device - memory_.devices.data()]);
+      WriteDevice(device, holdings.points[&device - memory_.devices.data()]);
     });
     json_.Key("holders").Array([&] {
       for (const Holder& each : holdings.holders)
@@ -204,7 +206,7 @@ class PageDataWriter {
     });
   }
 
-  void WriteDevice(const DeviceMemory& device, const std::vector<size_t>& list_at) {
+  void WriteDevice(const DeviceMemory& device, const std::vector<Holdings::AtPoint>& alive) {
     json_.Member("pid", device.process.pid);
     json_.Member("device", NameOf(device.device));
     json_.Member("peak", uint64_t{device.peak_index});
@@ -218,7 +220,8 @@ class PageDataWriter {
           json_.Value(point.moment.bytes);
           json_.Value(point.moment.reserved_bytes);
           json_.Value(point.moment.exact ? 1 : 0);
-          json_.Value(uint64_t{list_at[i]});
+          json_.Value(alive[i].precedes_gap ? 1 : 0);
+          json_.Value(uint64_t{alive[i].list});
           for (const Category category : kCategories) json_.Value(point.bytes[category]);
         });
       }
@@ -226,7 +229,8 @@ class PageDataWriter {
   }
 
   void WriteExcerpt(const Excerpt& excerpt) {
-    constexpr std::array kRoles = {"typical", "slowest", "slowest_traced", "busiest", "whole"};
+    constexpr std::array kRoles = {"typical", "slowest", "slowest_traced",
+                                   "window",  "busiest", "whole"};
     constexpr std::array kTrackKinds = {"samples", "calls", "stream"};
     const ExcerptChoice& choice = excerpt.choice;
     json_.Member("role", kRoles.at(static_cast<size_t>(choice.role)));

@@ -31,7 +31,7 @@ TEST(ExportArguments, WrongUsageSaysWhatIsRight) {
   EXPECT_THAT(Complaint({"-o", "x"}), HasSubstr("--format is required"));
   EXPECT_THAT(Complaint({"--format", "csv"}), HasSubstr("--output is required"));
   EXPECT_THAT(Complaint({"--format", "csv", "-o", ""}), HasSubstr("Give it a path"));
-  EXPECT_THAT(Complaint({"--format", "svg", "-o", "x"}), HasSubstr("Use folded, flamegraph"));
+  EXPECT_THAT(Complaint({"--format", "svg", "-o", "x"}), HasSubstr("Use html, folded, flamegraph"));
   EXPECT_THAT(Complaint({"--format", "csv", "--metric", "m", "-o", "x"}), HasSubstr("Use cpu"));
   EXPECT_THAT(Complaint({"--format", "pprof", "--group-by", "module", "-o", "x"}),
               HasSubstr("is for --format csv"));

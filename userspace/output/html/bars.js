@@ -13,7 +13,7 @@ export function splitBar(parts, format) {
     .map(({ tone, title, amount }) => {
       const words = `${title} ${formatShare(amount, whole, 0)}`;
       const attributes = { class: `tone-${tone}`, title: `${words}, ${format(amount)}` };
-      const piece = el("span", attributes, amount >= whole / 20 && words);
+      const piece = el("span", attributes, el("span", {}, words));
       piece.style.width = cssShare(amount / whole);
       return piece;
     });

@@ -17,7 +17,8 @@ export class Boxes {
     this.items = new Map();
     /** @type {Map<Item | undefined, HTMLElement>} */
     this.boxes = new Map();
-    area.addEventListener("pointerover", (event) => onHover(this.items.get(event.target)));
+    // Not "pointerover": a box that comes under a resting pointer must not hide what keys selected.
+    area.addEventListener("pointermove", (event) => onHover(this.items.get(event.target)));
     area.addEventListener("pointerleave", () => onHover(undefined));
   }
 
@@ -36,7 +37,8 @@ export class Boxes {
    */
   add(item, { left, right, row, style, caption }) {
     const width = Math.min(right, 1) - Math.max(left, 0);
-    const box = el("div", { class: `box ${style}` }, width > 0.015 && caption);
+    const fitted = width < 0.08 ? caption.replace(/^aten::/, "") : caption;
+    const box = el("div", { class: `box ${style}` }, width > 0.015 && fitted);
     box.style.left = cssShare(Math.max(left, 0));
     box.style.width = cssShare(width);
     box.style.top = `${row * BOX_HEIGHT}px`;

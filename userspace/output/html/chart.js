@@ -75,13 +75,10 @@ function drawSeries(series, begin, end, top) {
     heights = heights.map((height, index) => height + values[index]);
     if (values.some(Boolean)) picture.prepend(area(heights, `tone-${tone}`));
   }
-  if (doubtful)
-    picture.append(
-      area(
-        doubtful.map((is) => (is ? top / 40 : 0)),
-        "tone-doubt",
-      ),
-    );
+  if (doubtful) {
+    const upTo = (/** @type {number} */ height) => doubtful.map((is) => (is ? height : 0));
+    picture.append(area(upTo(top), "veil"), area(upTo(top / 60), "tone-doubt"));
+  }
   if (line) picture.append(svgElement("path", { class: "line", d: outline(line.values) }));
   return picture;
 }
@@ -115,6 +112,7 @@ export class Chart {
     this.series = series;
     this.onPick = onPick;
     this.picked = 0;
+    this.markerOffset = isOfSteps ? 0.5 : 0;
     this.area = plotArea("chart", title);
     this.marker = el("div", { class: "marker" });
     const most = tallest(series);
@@ -128,7 +126,7 @@ export class Chart {
     this.view = new Viewport(this.area, {
       first: series.places[0],
       last: endOf(series),
-      narrowest: isOfSteps ? 10 : 10_000,
+      narrowest: isOfSteps ? Math.min(10, series.places.length) : 10_000,
       formatTick: isOfSteps ? (place) => `step ${place}` : formatTick,
       draw: () => this.draw(),
       click: (place) => this.pick(this.pointFor(place)),
@@ -145,7 +143,9 @@ export class Chart {
     const keys = [
       ...series.layers.filter((layer) => layer.values.some(Boolean)),
       ...(series.line ? [{ tone: "line", title: series.line.title }] : []),
-      ...(series.doubtful ? [{ tone: "doubt", title: "counted only in part" }] : []),
+      ...(series.doubtful
+        ? [{ tone: "doubt", title: "where faded, not every change was seen" }]
+        : []),
     ];
     const help = `Click, or use the arrows, Page Up, Page Down, Home and End, to pick. ${ZOOM_HELP}`;
     this.element = el(
@@ -176,7 +176,9 @@ export class Chart {
   }
 
   moveMarker() {
-    this.marker.style.left = cssShare(this.view.shareOf(this.series.places[this.picked]));
+    this.marker.style.left = cssShare(
+      this.view.shareOf(this.series.places[this.picked] + this.markerOffset),
+    );
   }
 
   draw() {

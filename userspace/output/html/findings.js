@@ -2,8 +2,8 @@
 import { activityParts } from "./activities.js";
 import { splitBar } from "./bars.js";
 import { thumbnail } from "./chart.js";
-import { highest, page, report } from "./data.js";
-import { el, lineOf, note, section } from "./dom.js";
+import { highest, page, report, textAt } from "./data.js";
+import { cssShare, el, lineOf, note, section } from "./dom.js";
 import {
   countOf,
   formatBytes,
@@ -14,14 +14,14 @@ import {
   wordsOf,
 } from "./format.js";
 import { growthOf, hostSeries } from "./host.js";
-import { phaseParts } from "./steps.js";
+
 import { categoryParts, tensorSeries } from "./tensors.js";
 
 /** @type {Record<string, [title: string, section: string]>} */
 const FINDING_KINDS = {
   data_wait: ["The job waits for data", "timeline"],
   gil_contention: ["Threads compete for the GIL", "steps"],
-  oversubscription: ["More threads than processors", "steps"],
+  oversubscription: ["The job waits for a processor", "steps"],
   cpu_throttling: ["A CPU quota holds the job back", "steps"],
   gc_pause: ["Garbage collection pauses the job", "steps"],
   recompilation: ["torch.compile keeps compiling", "steps"],
@@ -76,7 +76,7 @@ function glanceCard(id, title, figure, picture, ...words) {
     "article",
     { class: "glance" },
     el("h3", {}, el("a", { href: `#${id}` }, title)),
-    el("strong", { title: figure }, figure),
+    el("strong", {}, figure),
     el("p", {}, ...words),
     picture,
   );
@@ -91,8 +91,8 @@ function timeGlance() {
   const largest = parts.toSorted((a, b) => b.amount - a.amount).slice(0, 2);
   const doing = largest
     .filter((part) => part.amount > whole / 20)
-    .map((part) => `${formatShare(part.amount, whole, 0)} ${part.hint}`);
-  const words = doing.length > 0 && `The time goes ${doing.join(", and ")}.`;
+    .map((part) => `${formatShare(part.amount, whole, 0)} is spent ${part.hint}`);
+  const words = doing.length > 0 && `Of the time, ${doing.join(", and ")}.`;
   const picture = whole > 0 && splitBar(parts, formatTime);
   if (steps.count === 0) return glanceCard("steps", "Time", "No steps found", picture, words);
   const count = `${steps.uncounted > 0 ? "About " : ""}${countOf(steps.count, "step")}. `;
@@ -102,20 +102,30 @@ function timeGlance() {
 function opGlance() {
   if (report.ops.length === 0) return false;
   const onGpu = page.self_gpu_ns > 0;
+  const whole = onGpu ? page.self_gpu_ns : page.self_cpu_ns;
   const timeOf = (/** @type {Op} */ op) => (onGpu ? op.self_gpu_ns : op.self_cpu_ns);
-  const op = highest(report.ops, timeOf);
-  const share = formatShare(timeOf(op), onGpu ? page.self_gpu_ns : page.self_cpu_ns, 0);
-  const lines = page.details.find((each) => page.texts[each.name] === op.name)?.modules ?? [];
-  const module = lines.length > 0 && lines[0][3] > op.cpu_ns / 5 && page.texts[lines[0][0]];
+  const top = report.ops.toSorted((a, b) => timeOf(b) - timeOf(a)).slice(0, 3);
+  const [module] = page.modules;
+  const inModule = module && textAt(module[0]) !== "" ? module[onGpu ? 4 : 2] : 0;
+  const items = top.map((op) => {
+    const share = el("span", {}, formatShare(timeOf(op), whole, 0));
+    const item = el("li", { title: op.name }, el("code", {}, shortName(op.name)), share);
+    item.style.setProperty("--share", cssShare(timeOf(op) / whole));
+    return item;
+  });
   return glanceCard(
     "ops",
-    "Costliest op",
-    shortName(op.name),
-    !onGpu && splitBar(phaseParts(), formatTime),
-    `${report.estimated ? "About " : ""}${share} of the ${onGpu ? "GPU time" : "time in ops"}.`,
-    ...(op.location ? [" Its top line is ", lineOf(op.location)] : []),
-    ...(op.location && module ? [", and its top module ", el("code", {}, module)] : []),
-    op.location !== "" && ".",
+    onGpu ? "GPU time in ops" : "Time in ops",
+    `${report.estimated ? "≈ " : ""}${formatTime(whole)}`,
+    el("ol", {}, ...items),
+    ...(top[0].location ? ["The costliest op's top line is ", lineOf(top[0].location), "."] : []),
+    ...(inModule > whole / 5
+      ? [
+          " The module ",
+          el("code", {}, textAt(module[0])),
+          ` takes ${formatShare(inModule, whole, 0)}.`,
+        ]
+      : []),
   );
 }
 
@@ -144,10 +154,10 @@ function hostGlance() {
   const change = last.pss_bytes - first.pss_bytes;
   return glanceCard(
     "host",
-    "Resident at the end",
+    "Resident memory",
     formatBytes(last.pss_bytes),
     first !== last && thumbnail(hostSeries(host)),
-    `In PID ${host.pid}`,
+    `In PID ${host.pid} at ${formatTime(last.time_ns)}`,
     first !== last && `, ${formatChange(change)} since the start`,
     ".",
     Math.abs(most.change) > last.pss_bytes / 100 &&
@@ -159,10 +169,6 @@ function hostGlance() {
 export function findingsView(sections) {
   // Memory that grows ends a job, and lost time only slows it.
   const findings = [...page.memory.findings, ...report.findings];
-  const sought =
-    page.label === ""
-      ? "no long waits for data, the GIL, processors or a GPU, and no memory that keeps growing"
-      : "no costly waits for a GPU, and no memory that keeps growing. Other waits are not judged under a label";
   return section(
     "findings",
     "Findings",
@@ -172,7 +178,8 @@ export function findingsView(sections) {
         "p",
         { class: "healthy" },
         el("strong", {}, "No findings. "),
-        `These ${formatTime(report.duration_ns)} show ${sought}.`,
+        `In these ${formatTime(report.duration_ns)}, no wait was long enough and no growth of memory steady enough to count as one.`,
+        page.label !== "" && " Under a label, only waits for a GPU are judged.",
       ),
     findings.length === 0 && note("To make the job faster or smaller, start with these:"),
     el("div", { class: "glances" }, timeGlance(), opGlance(), tensorGlance(), hostGlance()),

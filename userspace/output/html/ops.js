@@ -83,7 +83,7 @@ function detailTable(title, rows, unknown, op) {
     title,
     rows,
     limit: 5,
-    sortBy: op.gpu_ns > 0 ? "CUDA total" : "CPU total",
+
     columns: [
       { title, text: name, cell: (row) => (title === "Line" ? lineOf(name(row)) : name(row)) },
       { title: "Self CPU", figure: (row) => row[2], format: formatTime },
@@ -104,7 +104,6 @@ function kernelsOfOp(rows) {
     title: "Kernel",
     rows,
     limit: 5,
-    sortBy: "CUDA total",
     columns: [
       { title: "Kernel", text: name, cell: (row) => kernelName(name(row)) },
       { title: "CUDA total", figure: (row) => row[4], format: formatTime },
@@ -139,6 +138,35 @@ function opDetails(op, details) {
     ...tables,
     !tables.some(Boolean) && note("No shape, line or module is known."),
   );
+}
+
+/** @param {string} title @param {Detail[]} rows @param {string} unknown */
+function placeTable(title, rows, unknown) {
+  if (rows.every((row) => textAt(row[0]) === "")) return false;
+  const name = (/** @type {Detail} */ row) => textAt(row[0]) || unknown;
+  const onGpu = page.self_gpu_ns > 0;
+  const [field, whole] = onGpu ? [4, page.self_gpu_ns] : [2, page.self_cpu_ns];
+  const time = (/** @type {Detail} */ row) => Number(row[field]);
+  const table = new Table({
+    title: `All ops by ${title.toLowerCase()}`,
+    rows,
+    limit: 5,
+    columns: [
+      title === "Line" ? lineColumn(title, name) : { title, text: name },
+      {
+        title: onGpu ? "CUDA %" : "CPU %",
+        figure: time,
+        format: (part) => formatShare(part, whole),
+      },
+      { title: onGpu ? "CUDA" : "CPU", figure: time, format: formatTime },
+      !hasOnlySamples() && {
+        title: onGpu ? "CUDA Mem" : "CPU Mem",
+        figure: (row) => row[onGpu ? 6 : 5],
+        format: formatBytes,
+      },
+    ],
+  });
+  return el("div", {}, el("h3", {}, `By ${title.toLowerCase()}`), table.element);
 }
 
 export function opsView() {
@@ -185,5 +213,11 @@ export function opsView() {
     report.estimated && caveat(howEstimated()),
     toolbar(box, status),
     table.element,
+    el(
+      "div",
+      { class: "pair" },
+      placeTable("Line", page.lines, "(no Python)"),
+      placeTable("Module", page.modules, "(no module)"),
+    ),
   );
 }

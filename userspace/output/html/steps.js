@@ -2,12 +2,12 @@
 import { ACTIVITIES, activityParts, activityTitle } from "./activities.js";
 import { splitBars } from "./bars.js";
 import { Chart } from "./chart.js";
-import { highest, page, report, sum } from "./data.js";
+import { hasOnlySamples, highest, page, report, sum } from "./data.js";
 import { el, fill, note, section, statusLine, toolbar } from "./dom.js";
 import { countOf, formatCount, formatShare, formatTime } from "./format.js";
 import { lineColumn, Table } from "./table.js";
 
-export function phaseParts() {
+function phaseParts() {
   return [
     { tone: "data", title: "Loading", amount: page.phases.data ?? 0 },
     {
@@ -27,7 +27,9 @@ function stepSentence() {
     return el(
       "p",
       {},
-      "No steps were found. Export with --step-on to name the label or op that ends one.",
+      hasOnlySamples()
+        ? "Samples alone show no steps. Record with a budget above 0 to have them."
+        : "No steps were found. Export with --step-on to name the label or op that ends one.",
     );
   }
   return el(
@@ -90,7 +92,7 @@ function wallTimeBars() {
 }
 
 function phaseBars() {
-  if (page.self_cpu_ns === 0) return [];
+  if (Object.keys(page.phases).length < 2) return [];
   const row = { title: "All processes", whole: page.self_cpu_ns, parts: phaseParts() };
   const title = `CPU time in ops and labels, by phase${report.estimated ? ", estimated" : ""}`;
   return [el("h3", {}, title), splitBars([row], formatTime)];

@@ -10,7 +10,7 @@ import { lineColumn, Table } from "./table.js";
 /** @typedef {Device["points"][0]} Point */
 /** @typedef {{category: string, what: string, location: string, module: string, bytes: number, storages?: number}} Alive */
 
-const FIRST_CATEGORY = 5;
+const FIRST_CATEGORY = 6;
 
 /** @param {Point} point */
 export function categoryParts(point) {
@@ -24,7 +24,8 @@ export function categoryParts(point) {
 /** @param {Device} device @returns {import("./chart.js").Series} */
 export function tensorSeries({ points }) {
   const column = (/** @type {number} */ index) => points.map((point) => point[index]);
-  const [places, reserved, exact] = [column(0), column(2), column(3)];
+  const [places, reserved] = [column(0), column(2)];
+  const doubtful = points.map(([, , , exact, precedesGap]) => !exact || precedesGap === 1);
   return {
     places,
     holds: true,
@@ -38,14 +39,14 @@ export function tensorSeries({ points }) {
     line: reserved.some(Boolean)
       ? { title: "reserved by the allocator", values: reserved }
       : undefined,
-    doubtful: exact.every(Boolean) ? undefined : exact.map((is) => !is),
+    doubtful: doubtful.some(Boolean) ? doubtful : undefined,
   };
 }
 
 /** They add up to the point's bytes. @param {Point} point */
 function aliveAt(point) {
   /** @type {Alive[]} */
-  const rows = page.memory.holdings[point[4]].map(([holder, bytes, storages]) => {
+  const rows = page.memory.holdings[point[5]].map(([holder, bytes, storages]) => {
     const [category, name, op, location, module, shape] = page.memory.holders[holder].map(textAt);
     const what = [name || op || (location ? "(outside ops)" : "(not seen being made)"), shape]
       .join(" ")
@@ -84,7 +85,7 @@ function whyLowerBound(device) {
   if (!device.peak_is_lower_bound) return false;
   return caveat(
     report.estimated
-      ? "Tensors were followed only in short windows, and counted now and then between them. So the chart has dips that the job did not have, and the peak is a lower bound. Recording with --exact gives the true one."
+      ? "Tensors were followed only in short windows, and counted now and then between them. So the chart has dips and level stretches that the job did not have, and the peak is a lower bound. Recording with --exact gives the true one."
       : "For a part of the time some tensors were not counted, so the peak is a lower bound.",
   );
 }

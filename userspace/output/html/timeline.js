@@ -32,6 +32,7 @@ const EXCERPT_TITLES = {
   typical: "A typical step",
   slowest: "The slowest step",
   slowest_traced: "The slowest step that was traced",
+  window: "The longest window",
   busiest: "The busiest second",
   whole: "The whole recording",
 };
@@ -51,7 +52,7 @@ function howTraced({ role, step, traced_ns, duration_ns }) {
     return `Ops were traced for ${formatShare(traced_ns, duration_ns, 0)} of ${subject}. Samples show the rest.`;
   }
   if (!report.estimated || step === undefined || role === "slowest") return false;
-  return `Only the steps in windows have calls, and this is the ${role === "typical" ? "median" : "slowest"} of those. Tracing slows them: the median of all is ${formatTime(report.steps.median_ns)}.`;
+  return `Only the steps in windows have calls, and tracing may slow them. This is the ${role === "typical" ? "nearest of those to the median of all," : "slowest of those. The median of all is"} ${formatTime(report.steps.median_ns)}.`;
 }
 
 /** @param {Excerpt} excerpt */

@@ -144,6 +144,7 @@ interface Device {
     bytes: number,
     reserved: number,
     exact: number,
+    precedesGap: number,
     holdings: number,
     ...categories: number[],
   ][];
@@ -202,7 +203,7 @@ interface Track {
 }
 
 interface Excerpt {
-  role: "typical" | "slowest" | "slowest_traced" | "busiest" | "whole";
+  role: "typical" | "slowest" | "slowest_traced" | "window" | "busiest" | "whole";
   step?: number;
   begin_ns: number;
   duration_ns: number;
@@ -231,6 +232,9 @@ interface Page {
   phases: Record<string, number>;
   left_out: string[];
   details: Details[];
+  /** This and `modules` are of all ops, and count no calls. */
+  lines: Detail[];
+  modules: Detail[];
   first_metric: string;
   flames: Flame[];
   memory: JobMemory;

@@ -132,9 +132,9 @@ export class Viewport {
   }
 
   drawAxis() {
-    const gap = roundGap(this.width / 10);
+    const gap = roundGap(Math.max(this.width / 10, 1));
     const ticks = [];
-    for (let count = Math.ceil(this.begin / gap); this.shareOf(count * gap) < 0.97; count++) {
+    for (let count = Math.ceil(this.begin / gap); this.shareOf(count * gap) < 0.95; count++) {
       const tick = el("span", {}, this.formatTick(count * gap, gap));
       tick.style.left = cssShare(this.shareOf(count * gap));
       ticks.push(tick);
