@@ -19,7 +19,7 @@ files '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source-path=SCRI
 
 step "Biome and TypeScript, on the report's page"
 fetch_web_tools
-.venv-web/bin/biome ci --error-on-warnings --config-path=userspace/output/html userspace/output/html
+env --chdir=userspace/output/html "$PWD/.venv-web/bin/biome" ci --error-on-warnings
 .venv-web/bin/node .venv-web/lib/node_modules/typescript/bin/tsc --project userspace/output/html
 
 build -DBUILD_TESTING=ON -DTORCHTRACE_WERROR=ON

@@ -28,7 +28,7 @@ SECRET = "s3cr3t-7f4a9c2e1d8b6035"
 SOURCE_SECRET = "literal-5b1e0c7d9a"
 FORMATS = [
     *("folded", "flamegraph", "chrome", "tensorboard", "pprof", "csv"),
-    *("memory-timeline", "snapshot"),
+    *("memory-timeline", "snapshot", "html"),
 ]
 
 

@@ -33,8 +33,7 @@ std::vector<DetailRow> InOrderOfTime(const DetailsByName& by_name) {
   std::vector<DetailRow> rows;
   for (const auto& [name, row] : by_name) rows.emplace_back(row).name = name;
   std::stable_sort(rows.begin(), rows.end(), [](const DetailRow& a, const DetailRow& b) {
-    return SaturatingAdd(a.total.time, a.total.gpu.time) >
-           SaturatingAdd(b.total.time, b.total.gpu.time);
+    return std::pair(a.total.gpu.time, a.total.time) > std::pair(b.total.gpu.time, b.total.time);
   });
   return rows;
 }

@@ -22,7 +22,7 @@ struct DetailRow {
   void Add(const DetailRow& other);
 };
 
-// Each list has its longest first.
+// Each list has its longest first: on a GPU, and then on the CPU.
 struct OpDetails {
   std::vector<DetailRow> shapes;
   std::vector<DetailRow> lines;

@@ -201,7 +201,7 @@ function drawExcerpt(excerpt, list) {
     ...ACTIVITIES,
     ...BOX_TONES.filter(({ tone }) => !ACTIVITIES.some((each) => each.tone === tone)),
   ];
-  const help = `It begins ${formatTime(excerpt.begin_ns)} into the recording. A thread's samples, a few milliseconds apart, lie above its calls. The arrows select a slice, and Enter or a double click zooms to it. ${ZOOM_HELP}`;
+  const help = `It begins ${formatTime(excerpt.begin_ns)} into the recording. A thread's samples lie above its calls, and are coarser: each stands for the milliseconds before it. The arrows select a slice, and Enter or a double click zooms to it. ${ZOOM_HELP}`;
   return [
     toolbar(list, ...plot.view.buttons),
     warning,
