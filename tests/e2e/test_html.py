@@ -1,10 +1,10 @@
 """The HTML report in headless Chromium, against what --json says of the same capture."""
 
 import collections
+import functools
 import json
 import re
 from contextlib import closing
-from types import SimpleNamespace
 
 import pytest
 
@@ -26,43 +26,48 @@ OP_COLUMNS = {
 ALIVE = "Alive at this moment"
 
 
+class MadeOnFirstUse:
+    """So that no one test's time limit has to cover every recording."""
+
+    def __init__(self, **makers):
+        self.makers = {name: functools.cache(make) for name, make in makers.items()}
+
+    def __getattr__(self, name):
+        return self.makers[name]()
+
+
 @pytest.fixture(scope="module")
 def captures(binary, python, on_the_stand_in):
     shim = f"CUDA_INJECTION64_PATH={binary.parents[1]}/lib/torchtrace/libtorchtrace_cupti.so"
     with workplace(binary) as torchtrace:
-        plain, slow, gpu = jobs = [
-            torchtrace.adopt(Target([*prefix, python, TARGETS / script]))
-            for prefix, script in [
-                ([], "exported.py"),
-                ([], "slow.py"),
-                ([*on_the_stand_in, shim], "gpu.py"),
-            ]
-        ]
-        for job in jobs:
-            job.wait_until_ready()
 
-        def exactly(job, *calls):
-            tracer = torchtrace.attach(job)
+        @functools.cache
+        def job(script):
+            prefix = [*on_the_stand_in, shim] if script == "gpu.py" else []
+            return torchtrace.adopt(Target([*prefix, python, TARGETS / script])).wait_until_ready()
+
+        def exactly(script, *calls):
+            tracer = torchtrace.attach(job(script))
             for call in calls:
-                job.call(*call)
+                job(script).call(*call)
             tracer.stop()
             return tracer.capture
 
         def watch(name, *options):
-            slow.call("start", name)
-            tracer = torchtrace.start("-p", slow.pid, *options)
+            job("slow.py").call("start", name)
+            tracer = torchtrace.start("-p", job("slow.py").pid, *options)
             tracer.finish()
-            slow.call("stop")
+            job("slow.py").call("stop")
             return tracer.capture
 
-        yield SimpleNamespace(
-            training=exactly(plain, ("train", STEPS)),
-            hostile=exactly(plain, ("work_under", NAMES)),
-            idle=exactly(plain),
-            gpu=exactly(gpu, ("train", 3), ("run_out",)),
-            starved=watch("starved", "-d3", "--exact"),
-            windowed=watch("dense_training", "-d3"),
-            sampled=watch("convolving", "-d2", "--budget=0"),
+        yield MadeOnFirstUse(
+            training=lambda: exactly("exported.py", ("train", STEPS)),
+            hostile=lambda: exactly("exported.py", ("work_under", NAMES)),
+            idle=lambda: exactly("exported.py"),
+            gpu=lambda: exactly("gpu.py", ("train", 3), ("run_out",)),
+            starved=lambda: watch("starved", "-d3", "--exact"),
+            windowed=lambda: watch("dense_training", "-d3"),
+            sampled=lambda: watch("convolving", "-d2", "--budget=0"),
         )
 
 

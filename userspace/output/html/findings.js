@@ -161,7 +161,7 @@ function hostGlance() {
     first !== last && `, ${formatChange(change)} since the start`,
     ".",
     Math.abs(most.change) > last.pss_bytes / 100 &&
-      ` Of that, ${most.title}: ${formatChange(most.change)}.`,
+      ` Changed most: ${most.title}, ${formatChange(most.change)}.`,
   );
 }
 
