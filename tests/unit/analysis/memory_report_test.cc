@@ -52,6 +52,18 @@ TEST(MemoryReport, BirthAndDeathGiveTheCategory) {
   EXPECT_FALSE(report.devices[0].peak_is_lower_bound);
 }
 
+TEST(MemoryReport, AGradientIsToldByItsSizeWhereTheWindowEndsInBackward) {
+  const ThreadId recorder{kProcess, 0};
+  const MemoryReport report = MemoryOf(
+      {Storage{.thread = recorder, .address = 5, .bytes = 16, .facts = {Category::kParameter}},
+       Census{0, kProcess, 1}, Begin(3, OpKind::kBackward), Alloc(3, 16), Alloc(3, 32),
+       SourceChange{4, kProcess, Source::kTensorAllocations, false},
+       StorageGone{4, recorder, 16'000}, StorageGone{4, recorder, 32'000}});
+  const CategoryBytes& peak = report.devices.at(0).peak().bytes;
+  EXPECT_EQ(peak[Category::kGradient], 16);
+  EXPECT_EQ(peak[Category::kAutogradDetail], 32);
+}
+
 TEST(MemoryReport, AfterALossTheTotalIsALowerBoundUntilAWholeCensus) {
   const Storage old{.time = 50, .thread = {kProcess}, .address = 7000, .bytes = 7};
   const MemoryReport report =
