@@ -132,6 +132,8 @@ def test_the_man_page_has_every_option_and_no_warning(torchtrace, binary):
     page = binary.parents[1] / "share/man/man1/torchtrace.1"
     text = output_of("sh", "-c", 'groff -man -ww -Tascii -P-cbou "$0" 2>&1', page)
     assert "warning" not in text
+    assert "torchtrace report FILE... [options]" in text
+    assert "torchtrace diff BEFORE AFTER [options]" in text
     commands = re.findall(
         r"^  (\w+) ", torchtrace.run("--help").stdout.split("Subcommands:")[1], re.M
     )
@@ -151,6 +153,9 @@ def test_completions(binary, folder, shell):
         "--sort-by self_cpu_t": {"self_cpu_time_total"},
         "-o jo": {"job.ttrace"},
         "report jo": {"job.ttrace"},
+        "report job.ttrace job.ttrace jo": {"job.ttrace"},
+        "diff job.ttrace jo": {"job.ttrace"},
+        "diff job.ttrace job.ttrace --flamegraph jo": {"job.ttrace"},
         "export job.ttrace --f": {"--format"},
         "export job.ttrace --format f": {"folded", "flamegraph"},
         "top --sort-by gro": {"growth"},

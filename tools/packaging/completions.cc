@@ -109,7 +109,7 @@ std::string BashCase(const CommandGrammar& command) {
   }
   // A subcommand's name may still be the start of what is being typed.
   return absl::StrCat(text, "        *) words=", Quoted(absl::StrJoin(all, " ")),
-                      command.reads_capture ? "; ((COMP_CWORD == 1)) || paths=1" : "",
+                      command.reads_capture() ? "; ((COMP_CWORD == 1)) || paths=1" : "",
                       " ;;\n      esac\n      ;;\n");
 }
 
@@ -139,7 +139,9 @@ std::string ZshCase(const CommandGrammar& command) {
           Quoted(absl::StrCat(spelling, "[", ZshEscaped(option.help), "]", ZshValues(option))));
     }
   }
-  return text + (command.reads_capture ? " \\\n      ':capture:_files'" : "") + "\n    ;;\n";
+  for (const OperandGrammar& operand : command.operands)
+    absl::StrAppend(&text, " \\\n      '", operand.repeats ? "*" : "", ":capture:_files'");
+  return text + "\n    ;;\n";
 }
 
 std::string FishValues(const OptionGrammar& option) {
@@ -151,7 +153,7 @@ std::string FishValues(const OptionGrammar& option) {
 
 std::string FishRules(const CommandGrammar& command) {
   const std::string start = "complete -c torchtrace -n '__torchtrace_in " + command.name + "'";
-  std::string text = command.reads_capture ? start + " -F\n" : "";
+  std::string text = command.reads_capture() ? start + " -F\n" : "";
   for (const OptionGrammar& option : command.options) {
     absl::StrAppend(&text, start, option.letter.empty() ? "" : " -s ", option.letter, " -l ",
                     option.name, FishValues(option), " -d ", Quoted(option.help), "\n");

@@ -30,6 +30,7 @@ Results go to standard output, and all else to standard error.
 
 constexpr const char* kClosing = R"(.SH EXIT STATUS
 0 when done, 1 on failure and 2 for wrong usage. With \fICOMMAND\fR, its status.
+\fBdiff\fR also exits with 1 for a rise beyond \fB\-\-fail\-above\fR.
 .SH ENVIRONMENT
 .TP
 .BR SUDO_UID ", " SUDO_GID
@@ -58,6 +59,16 @@ std::string Roff(const std::string& text) {
   return "\\&" + absl::StrReplaceAll(text, {{"\\", "\\e"}, {"-", "\\-"}, {"'", "\\(aq"}});
 }
 
+std::string OperandList(const CommandGrammar& command) {
+  std::string text;
+  for (const OperandGrammar& operand : command.operands) {
+    const std::string name =
+        absl::StrCat("\\fI", operand.name, "\\fR", operand.repeats ? "..." : "");
+    absl::StrAppend(&text, " ", operand.is_required ? name : "[" + name + "]");
+  }
+  return text;
+}
+
 std::string OptionList(const CommandGrammar& command) {
   std::string text;
   for (const OptionGrammar& option : command.options) {
@@ -77,8 +88,8 @@ std::string OptionList(const CommandGrammar& command) {
 std::string ManPage(const Grammar& grammar) {
   std::string page = kOpening;
   for (const CommandGrammar& command : grammar.subcommands) {
-    absl::StrAppend(&page, "\\fBtorchtrace ", command.name, "\\fR",
-                    command.reads_capture ? " \\fIFILE\\fR" : "", " [\\fIoptions\\fR]\n");
+    absl::StrAppend(&page, "\\fBtorchtrace ", command.name, "\\fR", OperandList(command),
+                    " [\\fIoptions\\fR]\n");
   }
   absl::StrAppend(&page, kDescription, OptionList(grammar.recording), ".SH COMMANDS\n");
   for (const CommandGrammar& command : grammar.subcommands) {

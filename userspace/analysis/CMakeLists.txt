@@ -1,10 +1,11 @@
 torchtrace_add_layer(analysis
-  SOURCES call_stack.cc call_sums.cc call_tree.cc category.cc cgroup_path.cc describe.cc
-          extrapolation.cc flops.cc gpu_activity.cc gpu_report.cc gpu_sync.cc growth.cc
-          host_growth.cc host_history.cc launches.cc line_shares.cc line_times.cc machine_parts.cc
-          machine_usage.cc memory_report.cc metric.cc moment_sample.cc open_ops.cc out_of_memory.cc
-          pinned_memory.cc pool_exhaustion.cc process_clock.cc query.cc rate_tracker.cc replay.cc
-          report.cc row_table.cc sample_facts.cc scope.cc sort_key.cc step.cc step_finder.cc
-          step_series.cc tensor_growth.cc tensor_life.cc tensor_replay.cc thread_times.cc
-          time_findings.cc time_report.cc timeline.cc
+  SOURCES call_stack.cc call_sums.cc call_tree.cc capture_costs.cc capture_diff.cc category.cc
+          cgroup_path.cc comparability.cc describe.cc extrapolation.cc figure_change.cc flops.cc
+          gpu_activity.cc gpu_report.cc gpu_sync.cc growth.cc host_growth.cc host_history.cc
+          launches.cc line_matcher.cc line_shares.cc line_times.cc machine_parts.cc machine_usage.cc
+          memory_report.cc metric.cc moment_sample.cc open_ops.cc out_of_memory.cc pinned_memory.cc
+          pool_exhaustion.cc process_clock.cc query.cc rate_tracker.cc regression_gate.cc replay.cc
+          report.cc row_pairs.cc row_table.cc sample_facts.cc scope.cc sort_key.cc step.cc
+          step_finder.cc step_series.cc tensor_growth.cc tensor_life.cc tensor_replay.cc
+          thread_times.cc time_findings.cc time_report.cc timeline.cc tree_diff.cc
   PUBLIC torchtrace_capture absl::function_ref)

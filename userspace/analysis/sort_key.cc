@@ -32,6 +32,8 @@ constexpr std::array<std::pair<std::string_view, Measure>, 16> kKeys = {{
     {"cuda_wait", Measure::kGpuWait},
 }};
 
+}  // namespace
+
 uint64_t ValueOf(const OpRow& row, Measure measure) {
   switch (measure) {
     case Measure::kSelfTime:
@@ -69,8 +71,6 @@ uint64_t ValueOf(const OpRow& row, Measure measure) {
   }
   return 0;
 }
-
-}  // namespace
 
 absl::StatusOr<Measure> ParseSortKey(std::string_view key) {
   // torch.profiler takes each of these three words for the accelerator.

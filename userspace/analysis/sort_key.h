@@ -32,6 +32,8 @@ enum class Measure {
 absl::StatusOr<Measure> ParseSortKey(std::string_view key);
 std::vector<std::string> SortKeyNames();
 
+uint64_t ValueOf(const OpRow& row, Measure measure);
+
 // Largest first. Ties go by own time, then keep their order.
 void SortRows(std::vector<OpRow>& rows, Measure measure);
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <limits>
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -27,6 +28,7 @@ constexpr const char* kSummary =
   sudo torchtrace top                      watch the whole machine's memory
   torchtrace report FILE [options]         print a capture's table again
   torchtrace memory FILE [options]         show its memory: timeline, peak and what grows
+  torchtrace diff BEFORE AFTER [options]   show what a change did to time and memory
   torchtrace export FILE [options]         write it as a flame graph, a trace or a table
 )";
 
@@ -65,17 +67,32 @@ absl::StatusOr<uint64_t> ParseMaxSize(std::string_view text) {
                     "Give 1M or more. A number with no unit is bytes.");
 }
 
-absl::StatusOr<double> ParseBudget(std::string_view text) {
-  constexpr double kMostPercent = 1000;
+// As a share.
+absl::StatusOr<double> ParsePercent(std::string_view text, double most, std::string_view remedy) {
   std::string_view number = text;
   if (number.ends_with('%')) number.remove_suffix(1);
   double percent = 0;
   const auto [end, error] = std::from_chars(number.data(), number.data() + number.size(), percent);
   if (error == std::errc() && end == number.data() + number.size() && percent >= 0 &&
-      percent <= kMostPercent)
+      percent <= most)
     return percent / 100;
-  return UsageError(fmt::format("'{}' is not a percentage", text),
-                    "Give a number from 0 to 1000, such as 5 or 0.5. --exact has no limit.");
+  return UsageError(fmt::format("'{}' is not a percentage", text), remedy);
+}
+
+absl::StatusOr<double> ParseBudget(std::string_view text) {
+  return ParsePercent(text, 1000,
+                      "Give a number from 0 to 1000, such as 5 or 0.5. --exact has no limit.");
+}
+
+absl::StatusOr<double> ParseRise(std::string_view text) {
+  return ParsePercent(text, std::numeric_limits<double>::max(),
+                      "Give a number from 0 up, such as 10.");
+}
+
+// A file that is written beside the result.
+absl::StatusOr<std::string> ParseSideFile(const std::string& path) {
+  if (!path.empty() && path != kStandardOutput) return path;
+  return UsageError("it needs a file's name", "Standard output is taken by the result.");
 }
 
 // A name that is known but has no data is not wrong usage, and is left for the command to refuse.
@@ -103,7 +120,9 @@ CommandGrammar GrammarOf(const CLI::App& app, const std::string& name) {
   CommandGrammar command{.name = name, .help = app.get_description()};
   for (const CLI::Option* option : app.get_options()) {
     if (option->get_positional()) {
-      command.reads_capture = true;
+      command.operands.push_back({.name = option->get_name(),
+                                  .is_required = option->get_required(),
+                                  .repeats = option->get_items_expected_max() > 1});
       continue;
     }
     const std::string& long_name = option->get_lnames().front();
@@ -176,12 +195,18 @@ class Parser {
           fmt::format("`{}` must come first, before its options", chosen->get_name()));
     }
     if (chosen->get_name() == "report") return report_;
-    if (chosen->get_name() == "diff") return diff_;
+    if (chosen->get_name() == "diff") return Diffing();
     if (chosen->get_name() == "memory") return memory_;
     if (chosen->get_name() == "export") return Exporting();
     if (chosen->get_name() == "snapshot") return snapshot_;
     if (chosen->get_name() == "top") return top_;
     return doctor_;
+  }
+
+  absl::StatusOr<Command> Diffing() {
+    if (diff_.metric && diff_.flame_graph.empty())
+      return UsageError("--metric is for --flamegraph", "Add --flamegraph OUT, or use --sort-by.");
+    return diff_;
   }
 
   absl::StatusOr<Command> Exporting() {
@@ -309,6 +334,13 @@ class Parser {
         *app_.add_subcommand("diff", "Compare two captures, step for step (no root)");
     command.add_option("BEFORE", diff_.before, "The older capture")->required()->type_name("");
     command.add_option("AFTER", diff_.after, "The newer one")->required()->type_name("");
+    AddValue(command, "--fail-above", "PERCENT", diff_.fail_above, ParseRise,
+             "Exit with 1 if time or bytes per step, or a peak, rose by more than this and by more "
+             "than noise");
+    AddValue(command, "--flamegraph", "OUT", diff_.flame_graph, ParseSideFile,
+             "Also write a differential flame graph, as SVG");
+    AddValue(command, "--metric", "METRIC", diff_.metric, KnownName<ParseMetric>,
+             fmt::format("What weighs the flame graph's stacks: {}. Default: cpu", kMetricNames));
     AddReportOptions(command, diff_.report);
   }
 

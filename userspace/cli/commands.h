@@ -58,7 +58,7 @@ struct DiffCommand {
   ReportOptions report;
   std::optional<double> fail_above;  // A share.
   std::string flame_graph;           // Where to write it, if anywhere.
-  std::string metric = "cpu";
+  std::optional<std::string> metric;
 };
 
 struct MemoryCommand {

@@ -17,11 +17,20 @@ struct OptionGrammar {
   bool takes_pid() const { return value == "PID"; }
 };
 
+// An argument that is no option. All are captures.
+struct OperandGrammar {
+  std::string name;
+  bool is_required = false;
+  bool repeats = false;
+};
+
 struct CommandGrammar {
   std::string name;  // Empty for recording.
   std::string help;
-  bool reads_capture = false;
+  std::vector<OperandGrammar> operands;
   std::vector<OptionGrammar> options;
+
+  bool reads_capture() const { return !operands.empty(); }
 };
 
 struct Grammar {

@@ -20,21 +20,25 @@ std::string FormatFindings(const std::vector<Finding>& findings, size_t width) {
   return text;
 }
 
+void WriteFindingMembers(JsonWriter& json, const Finding& finding, FindingSubject subject) {
+  json.Member("kind", finding.kind);
+  json.Member("pid", finding.pid);
+  if (subject == FindingSubject::kMemory) {
+    json.Member("bytes_per_second", static_cast<int64_t>(std::llround(finding.bytes_per_second)));
+  } else {
+    json.Member("share", finding.share);
+  }
+  json.Member("location", finding.location);
+  json.Member("summary", finding.summary);
+  json.Key("evidence").Array([&] {
+    for (const std::string& evidence : finding.evidence) json.Value(evidence);
+  });
+  json.Member("advice", finding.advice);
+}
+
 void WriteFindings(JsonWriter& json, const std::vector<Finding>& findings, FindingSubject subject) {
   json.Key("findings").Objects(findings, [&](const Finding& finding) {
-    json.Member("kind", finding.kind);
-    json.Member("pid", finding.pid);
-    if (subject == FindingSubject::kMemory) {
-      json.Member("bytes_per_second", static_cast<int64_t>(std::llround(finding.bytes_per_second)));
-    } else {
-      json.Member("share", finding.share);
-    }
-    json.Member("location", finding.location);
-    json.Member("summary", finding.summary);
-    json.Key("evidence").Array([&] {
-      for (const std::string& evidence : finding.evidence) json.Value(evidence);
-    });
-    json.Member("advice", finding.advice);
+    WriteFindingMembers(json, finding, subject);
   });
 }
 

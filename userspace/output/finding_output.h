@@ -14,6 +14,7 @@ std::string FormatFindings(const std::vector<Finding>& findings, size_t width);
 
 enum class FindingSubject { kMemory, kTime };
 
+void WriteFindingMembers(JsonWriter& json, const Finding& finding, FindingSubject subject);
 // The member "findings".
 void WriteFindings(JsonWriter& json, const std::vector<Finding>& findings, FindingSubject subject);
 

@@ -6,6 +6,7 @@
 
 #include "analysis/call_tree.h"
 #include "analysis/metric.h"
+#include "analysis/tree_diff.h"
 #include "output/byte_stream.h"
 
 namespace torchtrace {
@@ -16,5 +17,9 @@ inline constexpr size_t kMaxFlameFrames = 20'000;
 // `subject` says what was recorded. The tree must have some of the metric.
 void WriteFlameGraph(const CallTree& tree, Metric metric, std::string_view subject,
                      ByteStream& out);
+
+// Red for what grew and blue for what shrank.
+void WriteDiffFlameGraph(const TreeDiff& diff, Metric metric, std::string_view subject,
+                         ByteStream& out);
 
 }  // namespace torchtrace

@@ -20,6 +20,11 @@ input { box-sizing: border-box; width: 100%; height: 24px; }
 .op { fill: #f6a866; }
 .backward { fill: #f09490; }
 .compiled { fill: #8ec5f2; }
+.new { fill: #ec7063; }
+.more { fill: #f6bab3; }
+.same { fill: #e0e3e7; }
+.less { fill: #b5d3f3; }
+.gone { fill: #6aa7ea; }
 .ancestor { opacity: 0.55; }
 .match rect { fill: #dd8ef5; }
 .hidden { display: none; }

@@ -32,33 +32,6 @@ void WriteGroup(JsonWriter& json, const OpRow& row, const Grouping& grouping) {
   }
 }
 
-void WriteRow(JsonWriter& json, const OpRow& row, const Grouping& grouping) {
-  json.Object([&] {
-    json.Member("name", row.name);
-    json.Member("count", row.count);
-    json.Member("self_cpu_ns", row.self.time);
-    json.Member("cpu_ns", row.total.time);
-    json.Member("self_gpu_ns", row.self.gpu.time);
-    json.Member("gpu_ns", row.total.gpu.time);
-    json.Member("allocated_bytes", row.total.allocated_bytes);
-    json.Member("self_allocated_bytes", row.self.allocated_bytes);
-    json.Member("freed_bytes", row.total.freed_bytes);
-    json.Member("self_freed_bytes", row.self.freed_bytes);
-    json.Member("gpu_allocated_bytes", row.total.gpu.allocated_bytes);
-    json.Member("self_gpu_allocated_bytes", row.self.gpu.allocated_bytes);
-    json.Member("gpu_freed_bytes", row.total.gpu.freed_bytes);
-    json.Member("launches", row.total.gpu.launches);
-    json.Member("gpu_wait_ns", row.total.gpu.wait);
-    json.Member("pool_cpu_ns", row.pool_time);
-    json.Member("sampled", row.is_sampled);
-    json.Member("exceptions", row.exceptions);
-    json.Member("flops", row.total.flops);
-    json.Member("flops_per_second", row.FlopsPerSecond());
-    json.Member("location", row.top_line ? row.top_line->Location() : "");
-    WriteGroup(json, row, grouping);
-  });
-}
-
 void WriteRows(JsonWriter& json, std::string_view key, const std::vector<OpRow>& rows,
                const Grouping& grouping) {
   json.Key(key).Array([&] {
@@ -92,6 +65,33 @@ void WriteProcess(JsonWriter& json, const ProcessSummary& process) {
 }
 
 }  // namespace
+
+void WriteRow(JsonWriter& json, const OpRow& row, const Grouping& grouping) {
+  json.Object([&] {
+    json.Member("name", row.name);
+    json.Member("count", row.count);
+    json.Member("self_cpu_ns", row.self.time);
+    json.Member("cpu_ns", row.total.time);
+    json.Member("self_gpu_ns", row.self.gpu.time);
+    json.Member("gpu_ns", row.total.gpu.time);
+    json.Member("allocated_bytes", row.total.allocated_bytes);
+    json.Member("self_allocated_bytes", row.self.allocated_bytes);
+    json.Member("freed_bytes", row.total.freed_bytes);
+    json.Member("self_freed_bytes", row.self.freed_bytes);
+    json.Member("gpu_allocated_bytes", row.total.gpu.allocated_bytes);
+    json.Member("self_gpu_allocated_bytes", row.self.gpu.allocated_bytes);
+    json.Member("gpu_freed_bytes", row.total.gpu.freed_bytes);
+    json.Member("launches", row.total.gpu.launches);
+    json.Member("gpu_wait_ns", row.total.gpu.wait);
+    json.Member("pool_cpu_ns", row.pool_time);
+    json.Member("sampled", row.is_sampled);
+    json.Member("exceptions", row.exceptions);
+    json.Member("flops", row.total.flops);
+    json.Member("flops_per_second", row.FlopsPerSecond());
+    json.Member("location", row.top_line ? row.top_line->Location() : "");
+    WriteGroup(json, row, grouping);
+  });
+}
 
 void WriteShapes(JsonWriter& json, const std::optional<Shapes>& shapes) {
   if (!shapes) return json.Null();

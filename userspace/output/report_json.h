@@ -12,6 +12,8 @@ namespace torchtrace {
 // What could not be read is null.
 void WriteShapes(JsonWriter& json, const std::optional<Shapes>& shapes);
 
+void WriteRow(JsonWriter& json, const OpRow& row, const Grouping& grouping);
+
 std::string FormatReportJson(const Report& report, const ReportView& view);
 
 }  // namespace torchtrace

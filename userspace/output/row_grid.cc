@@ -65,17 +65,6 @@ std::string GigaflopsPerSecond(const OpRow& row) {
   return row.FlopsPerSecond() > 0 ? fmt::format("{:.2f}", row.FlopsPerSecond() / 1e9) : "";
 }
 
-// A whole stack is mostly PyTorch's own plumbing, so of that only the user's frames are shown.
-std::vector<std::string> StackLines(const OpRow& row, size_t depth) {
-  const SourceLine* blamed = UserLine(row.stack);
-  std::vector<std::string> lines;
-  for (const SourceLine& line : row.stack) {
-    if (depth != kWholeStack || !line.in_library || &line == blamed)
-      lines.push_back(ToPrintable(line.Frame()));
-  }
-  return lines;
-}
-
 void AddGpuTimes(Columns& columns, Nanos self_total) {
   columns.Figures("Self CUDA", Measure::kSelfGpuTime, 92,
                   [](auto& row) { return FormatDuration(row.self.gpu.time); });
@@ -134,6 +123,16 @@ void AddMeasures(Columns& columns, Measure sorted_by, const Usage& sum) {
 }
 
 }  // namespace
+
+std::vector<std::string> StackLines(const OpRow& row, size_t depth) {
+  const SourceLine* blamed = UserLine(row.stack);
+  std::vector<std::string> lines;
+  for (const SourceLine& line : row.stack) {
+    if (depth != kWholeStack || !line.in_library || &line == blamed)
+      lines.push_back(ToPrintable(line.Frame()));
+  }
+  return lines;
+}
 
 Grid LayOutRows(const std::vector<OpRow>& rows, const Grouping& grouping, Measure sorted_by,
                 const Usage& self_total, size_t width) {
