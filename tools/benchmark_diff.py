@@ -22,19 +22,19 @@ from benchmark import DEFAULT_BINARY
 from workloads import WORKLOADS
 
 MODES = {"exact": ["--exact"], "default": []}
-SLOWDOWN = 0.5
+SLOWDOWNS = {"same": 0.0, "slower": 0.5, "twice": 1.0}
 
 
 def run_job(workload: str) -> None:
-    """Makes steps for ever. SIGUSR1 slows them."""
-    slowdown = [0.0]
-    signal.signal(signal.SIGUSR1, lambda *_: slowdown.append(SLOWDOWN))
+    """Makes steps for ever. SIGUSR1 brings the next slowdown."""
+    slowdowns = list(SLOWDOWNS.values())
+    signal.signal(signal.SIGUSR1, lambda *_: slowdowns.append(slowdowns.pop(0)))
     torch.set_num_threads(1)
     step = WORKLOADS[workload]()
     for number in itertools.count():
         start = time.perf_counter()
         step()
-        end = start + (time.perf_counter() - start) * (1 + slowdown[-1])
+        end = start + (time.perf_counter() - start) * (1 + slowdowns[0])
         while time.perf_counter() < end:
             pass
         if number == 5:
@@ -47,7 +47,7 @@ def record(options: argparse.Namespace, workload: str, stem: Path) -> None:
         try:
             assert job.stdout is not None
             job.stdout.readline()
-            for state in ("same", "slow"):
+            for state in SLOWDOWNS:
                 for mode, flags in MODES.items():
                     tracer = [options.binary, "-p", str(job.pid), "-d", options.seconds, *flags]
                     output = ["-o", f"{stem}-{mode}-{state}.ttrace"]
@@ -62,18 +62,25 @@ def compare(binary: Path, before: str, after: str) -> Any:
     return json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
 
 
+def failures(diffs: list[Any]) -> str:
+    """Of the pairs that could be judged."""
+    gates = [diff["fail_above"] for diff in diffs if "fail_above" in diff]
+    return f"{sum(bool(gate['failed']) for gate in gates)} of {len(gates)}"
+
+
 def summarize(binary: Path, stems: list[Path], mode: str) -> str:
     pairs = list(itertools.permutations(stems, 2))
-    same, slow = (
+    same, *slowed = (
         [compare(binary, f"{a}-{mode}-same.ttrace", f"{b}-{mode}-{state}.ttrace") for a, b in pairs]
-        for state in ("same", "slow")
+        for state in SLOWDOWNS
     )
     steps = [diff["totals"][0] for diff in same]
     cells = [
+        f"{statistics.median(diff['before']['queued_share'] for diff in same):.0%}",
         f"{statistics.median(step['noise'] / step['before'] for step in steps):.0%}",
         f"{sum(diff['changed'] for diff in same)} of {len(pairs)}",
-        f"{sum(bool(diff['fail_above']['failed']) for diff in same)} of {len(pairs)}",
-        f"{sum(bool(diff['fail_above']['failed']) for diff in slow)} of {len(pairs)}",
+        failures(same),
+        *map(failures, slowed),
     ]
     return " | ".join(cells)
 
@@ -89,14 +96,14 @@ def main() -> None:
     options = parser.parse_args()
     if options.job:
         run_job(options.job)
-    print("| workload | mode | step's noise | unchanged: changed | failed | slowed: failed |")
+    print("| workload | mode | queued | noise | called changed | failed | +50% | +100% |")
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.keep or Path(temporary)
         folder.mkdir(exist_ok=True)
         for workload in options.workloads:
             stems = [folder / f"{workload}-{run}" for run in range(options.runs)]
             for stem in stems:
-                if not Path(f"{stem}-default-slow.ttrace").exists():
+                if not Path(f"{stem}-default-twice.ttrace").exists():
                     record(options, workload, stem)
             for mode in MODES:
                 print(f"| {workload} | {mode} | {summarize(options.binary, stems, mode)} |")

@@ -19,7 +19,7 @@ constexpr double kDriftOfRow = 0.25;
 constexpr double kDriftOfEstimatedTime = 0.15;  // On top of those.
 constexpr double kDriftWithNoSpread = 0.15;     // So is this.
 constexpr double kDriftOfEstimatedCount = 0.02;
-constexpr double kDriftOfRoughCount = 0.5;
+constexpr double kDriftOfRoughStep = 0.5;
 
 class BothSinks final : public RecordSink {
  public:
@@ -36,7 +36,14 @@ class BothSinks final : public RecordSink {
 };
 
 struct ScalingNotes : CallObserver {
-  void OnCall(const Call& /*call*/, Callers /*callers*/) override {}
+  void OnCall(const Call& call, Callers /*callers*/) override {
+    if (!call.whole) return;
+    ProbeTimes& times = probe_times[call.enter.name];
+    times = {times.calls + 1, times.self + static_cast<double>(call.probe_time),
+             times.total +
+                 std::max(static_cast<double>(call.duration) - static_cast<double>(call.total.time),
+                          0.0)};
+  }
   void OnScaling(ProcessId process, const Scaling& scaling, const TimeSplit& /*time*/) override {
     if (scaling.method != Scaling::Method::kExact) methods[process] = scaling.method;
   }
@@ -45,6 +52,7 @@ struct ScalingNotes : CallObserver {
   }
 
   std::map<ProcessId, Scaling::Method> methods;
+  absl::flat_hash_map<NameId, ProbeTimes> probe_times;
   uint32_t processors = 0;
 };
 
@@ -142,6 +150,13 @@ std::vector<RunTables::Run> RunTables::Runs() const {
 void KeepOrdinarySteps(StepList& steps, StepSource source) {
   if (steps.size() > 1) steps.erase(steps.begin());
   if (steps.size() > 1 && source > StepSource::kOptimizer) steps.pop_back();
+  if (source != StepSource::kModule) return;
+  // If the recording began within a module's loop over its layers, each turn left was taken for a
+  // call of it.
+  const Nanos mean = (steps.back().end - steps.front().begin) / std::ssize(steps);
+  steps.erase(steps.begin(), std::find_if(steps.begin(), steps.end() - 1, [&](const Step& step) {
+                return step.duration() >= mean / 2;
+              }));
 }
 
 // Nothing if steps cannot be set apart, as when no window held a whole one.
@@ -164,6 +179,22 @@ std::optional<FoundSteps> StepsToCompare(const SurveyedCapture& capture) {
   return found;
 }
 
+// A beat may lie within calls, which belong to the step that it begins. So the scope must open
+// before each series of steps. Returns how many steps' time that adds.
+double ReachBackAStep(StepList& steps) {
+  double added = 0;
+  Nanos previous_end = 0;
+  for (Step& step : steps) {
+    const Nanos reach = std::min(step.begin - previous_end, step.duration());
+    if (reach > 0) {
+      added += static_cast<double>(reach) / static_cast<double>(step.duration());
+      step.begin -= reach;
+    }
+    previous_end = step.end;
+  }
+  return added;
+}
+
 Estimate MeanStepTime(StepList steps, const SurveyedCapture& capture) {
   const auto is_untimed = [](const Step& step) { return !step.timed; };
   if (!std::all_of(steps.begin(), steps.end(), is_untimed)) {
@@ -172,7 +203,7 @@ Estimate MeanStepTime(StepList steps, const SurveyedCapture& capture) {
     // Those that were seen may reach from one window to the next.
     return {.value = static_cast<double>(capture.report.coverage.duration) /
                      static_cast<double>(capture.report.steps.count),
-            .drift = kDriftOfRoughCount};
+            .drift = kDriftOfRoughStep};
   }
   std::vector<RunSum> runs(std::min(steps.size(), kMostRuns));
   for (size_t i = 0; i < steps.size(); ++i) {
@@ -219,14 +250,22 @@ class CostEstimator {
       const auto found = run.rows.find(identity);
       in_runs.push_back(found != run.rows.end() ? &found->second : &absent_);
     }
-    return Figures(row, in_runs, kDriftOfRow);
+    const bool is_estimated = costs_.capture.report.estimated;
+    ByMeasure<Estimate> figures =
+        Figures(row, in_runs, kDriftOfRow + (is_estimated ? kDriftOfEstimatedTime : 0));
+    const auto probes = costs_.capture.probe_times.find(row.name);
+    if (probes == costs_.capture.probe_times.end()) return figures;
+    const auto& [calls, self, total] = probes->second;
+    figures[Measure::kSelfTime].subtracted = self / calls * figures[Measure::kCount].value;
+    figures[Measure::kTotalTime].subtracted = total / calls * figures[Measure::kCount].value;
+    figures[Measure::kAverageTime].subtracted = total / calls;
+    return figures;
   }
 
-  ByMeasure<Estimate> OfSum(OpRow sum) const {
+  ByMeasure<Estimate> OfSum(const OpRow& sum) const {
     std::vector<const OpRow*> in_runs;
     in_runs.reserve(runs_.size());
     for (const RunTables::Run& run : runs_) in_runs.push_back(&run.sum);
-    sum.is_sampled = costs_.capture.report.coverage.time.traced == 0;
     return Figures(sum, in_runs, kDriftOfStep);
   }
 
@@ -255,18 +294,25 @@ class CostEstimator {
       if (spread.value > 0) {
         figure.variance = spread.variance * std::pow(figure.value / spread.value, 2);
         figure.freedom = spread.freedom;
+      } else if (!runs_.empty() && !row.is_sampled && !costs_.is_rough) {
+        figure.variance =
+            std::pow(figure.value, 2);  // No whole step had it, so it was seen by luck.
       }
       if (IsHostTime(measure) || IsGpuTime(measure)) {
         figure.drift = drift_of_time + (is_estimated ? kDriftOfEstimatedTime : 0) +
                        (std::isinf(figure.freedom) ? kDriftWithNoSpread : 0);
       } else if (is_estimated) {
-        figure.drift = costs_.is_rough ? kDriftOfRoughCount : kDriftOfEstimatedCount;
+        figure.drift = kDriftOfEstimatedCount;
       }
-      if (IsHostTime(measure)) figure.excess = costs_.queued_share;
+      if (IsHostTime(measure)) figure.queued = costs_.queued_share;
       const bool samples_tell = measure == Measure::kSelfTime || measure == Measure::kTotalTime;
-      if (samples_tell && (row.is_sampled || costs_.is_rough))
+      const bool is_from_samples = row.is_sampled || costs_.is_rough;
+      if (samples_tell && is_from_samples)
         figure.variance += figure.value * kTimePerSample / costs_.steps;
-      figure.is_known = samples_tell || !row.is_sampled;
+      // The count of steps may then be one off.
+      if (costs_.is_rough && costs_.step_time)
+        figure.variance += std::pow(figure.value / costs_.steps, 2);
+      figure.is_known = samples_tell || !is_from_samples;
     }
     return figures;
   }
@@ -288,7 +334,14 @@ void AddFigures(const Report& in_scope, std::vector<RunTables::Run> runs, Captur
   for (const OpRow& row : report.ops) rows[RowIdentity(row)] = {row, true};
   for (const OpRow& row : in_scope.ops)
     rows.try_emplace(RowIdentity(row), RowCost{row}).first->second.figures = estimator.OfRow(row);
-  for (auto& [identity, row] : rows) costs.rows.push_back(std::move(row));
+  for (auto& [identity, row] : rows) {
+    costs.all_rows[Measure::kSelfTime].subtracted += row.figures[Measure::kSelfTime].subtracted;
+    costs.rows.push_back(std::move(row));
+  }
+  costs.outside_time.value = std::max(
+      static_cast<double>(in_scope.outside_ops.time) / costs.steps_of_time -
+          costs.all_rows[Measure::kSelfTime].value * (1 - costs.steps / costs.steps_of_time),
+      0.0);
   costs.outside_ops = in_scope.outside_ops;
   costs.outside_lines = in_scope.time.outside_ops;
 }
@@ -296,8 +349,7 @@ void AddFigures(const Report& in_scope, std::vector<RunTables::Run> runs, Captur
 void AddStepTime(CaptureCosts& costs) {
   const SurveyedCapture& capture = costs.capture;
   const FoundSteps& found = costs.scope.steps ? *costs.scope.steps : capture.survey.steps;
-  Estimate& step = costs.step_time.emplace(MeanStepTime(StepsOf(found, found.lead), capture));
-  step.excess = costs.queued_share;
+  const Estimate& step = costs.step_time.emplace(MeanStepTime(StepsOf(found, found.lead), capture));
   // Steps that windows slowed are not timed.
   const double overhead = capture.report.coverage.overhead;
   if (capture.lead_method == Scaling::Method::kExact)
@@ -308,7 +360,8 @@ void AddStepTime(CaptureCosts& costs) {
 // leaves of the step, and so has that error too.
 void AddTimeOutsideOps(CaptureCosts& costs) {
   const Estimate& ops = costs.all_rows[Measure::kSelfTime];
-  costs.outside_time = costs.Unspread(Measure::kSelfTime, costs.outside_ops.time);
+  costs.outside_time = costs.Unspread(Measure::kSelfTime,
+                                      Scaled(uint64_t{1}, costs.outside_time.value * costs.steps));
   costs.outside_time.variance += std::max(costs.step_time->variance - ops.variance, 0.0);
   if (costs.capture.report.estimated)
     costs.outside_time.variance +=
@@ -334,16 +387,17 @@ std::string RowIdentity(const OpRow& row) {
 }
 
 Estimate CaptureCosts::Sampled(Nanos time) const {
-  const double value = static_cast<double>(time) / steps;
+  const double value = static_cast<double>(time) / steps_of_time;
   return {.value = value,
-          .variance = value * kTimePerSample / steps,
+          .variance = value * kTimePerSample / steps_of_time,
           .drift = kDriftOfRow + kDriftWithNoSpread,
-          .excess = queued_share};
+          .queued = queued_share};
 }
 
 Estimate CaptureCosts::Unspread(Measure measure, uint64_t amount) const {
   Estimate estimate = all_rows[measure];
   const double whole = std::exchange(estimate.value, static_cast<double>(amount) / steps);
+  estimate.subtracted *= whole > 0 ? estimate.value / whole : 0;
   estimate.variance *= whole > 0 ? std::pow(estimate.value / whole, 2) : 0;
   if (IsHostTime(measure) || IsGpuTime(measure)) estimate.drift += kDriftOfRow - kDriftOfStep;
   return estimate;
@@ -366,6 +420,8 @@ absl::StatusOr<SurveyedCapture> SurveyForComparison(const Query& query, CaptureS
                                                   query.steps.value_or(StepRange{})));
     survey.scope.steps = survey.steps;
   }
+  for (const auto& [name, times] : notes.probe_times)
+    capture.probe_times[replay.definitions().TextOf(name)] = times;
   capture.lead_method = notes.methods[survey.steps.lead];
   return capture;
 }
@@ -375,25 +431,33 @@ absl::StatusOr<CaptureCosts> MeasureCosts(SurveyedCapture capture, bool per_step
   CaptureCosts costs{.capture = std::move(capture)};
   const Report& report = costs.capture.report;
   costs.scope = costs.capture.survey.scope;
-  if (per_step) costs.scope.steps = StepsToCompare(costs.capture);
+  if (per_step) {
+    costs.scope.steps = StepsToCompare(costs.capture);
+    costs.steps = costs.steps_of_time =
+        static_cast<double>((costs.scope.steps ? costs.scope.steps->summary : report.steps).count);
+    AddStepTime(costs);
+  }
   if (per_step && costs.scope.steps) {
     const bool has_windows = costs.capture.lead_method != Scaling::Method::kExact;
+    if (has_windows && !report.selects_steps)
+      costs.steps_of_time += ReachBackAStep(costs.scope.steps->by_process.begin()->second);
     ReportBuilder builder(report.grouping, costs.scope);
     RunTables tables(report.grouping, costs.scope,
                      has_windows ? std::optional(report.coverage.traced_steps) : std::nullopt);
     BothSinks both(builder, tables);
     TT_RETURN_IF_ERROR(source(both));
-    costs.steps = static_cast<double>(costs.scope.steps->summary.count);
     costs.is_rough = tables.is_rough();
     AddFigures(builder.Build(), tables.Runs(), costs);
   } else {
-    if (per_step) costs.steps = static_cast<double>(report.steps.count);
     costs.is_rough = report.estimated && (per_step || report.coverage.traced_steps == 0);
     AddFigures(report, {}, costs);
   }
   if (!per_step) return costs;
-  AddStepTime(costs);
+  costs.step_time->queued = costs.queued_share;
   AddTimeOutsideOps(costs);
+  // How long the whole was queued is known, which is not so for any part.
+  for (Estimate* whole : {&*costs.step_time, &costs.all_rows[Measure::kSelfTime]})
+    whole->variance *= std::pow(1 - costs.queued_share, 2);
   return costs;
 }
 

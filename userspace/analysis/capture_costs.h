@@ -39,11 +39,19 @@ inline bool IsOfOneCall(Measure measure) {
 // What tells a row from the others of its capture.
 std::string RowIdentity(const OpRow& row);
 
+// The probes' time that was subtracted from some calls.
+struct ProbeTimes {
+  double calls = 0;
+  double self = 0;
+  double total = 0;
+};
+
 struct SurveyedCapture {
   Report report;  // As `report` gives it.
   Survey survey;
   Scaling::Method lead_method = Scaling::Method::kExact;
-  uint32_t processors = 0;  // The most that any of its processes may use.
+  std::map<std::string, ProbeTimes> probe_times;  // By name.
+  uint32_t processors = 0;                        // The most that any of its processes may use.
 };
 
 absl::StatusOr<SurveyedCapture> SurveyForComparison(const Query& query, CaptureSource source);
@@ -56,8 +64,9 @@ struct RowCost {
 
 struct CaptureCosts {
   SurveyedCapture capture;
-  Scope scope;       // What the figures are of,
-  double steps = 1;  // and what they were divided by.
+  Scope scope;               // What the figures are of,
+  double steps = 1;          // and what they were divided by.
+  double steps_of_time = 1;  // The steps that would fill the scope, for what goes by the clock.
   // Scaled up by samples, with no whole step to go by.
   bool is_rough = false;
   double queued_share = 0;  // Of the job's time, behind other programs.

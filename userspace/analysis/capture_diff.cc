@@ -16,7 +16,8 @@ namespace {
 ByMeasure<Estimate> FiguresOfAbsentRow(const CaptureCosts& costs, const OpRow& in_the_other) {
   ByMeasure<Estimate> figures;
   for (const Measure measure : figures.Measures())
-    figures[measure].is_known = !costs.is_rough || in_the_other.is_sampled;
+    figures[measure].is_known =
+        !costs.is_rough || (in_the_other.is_sampled && measure <= Measure::kTotalTime);
   return figures;
 }
 
@@ -29,10 +30,10 @@ RowChange CompareRow(const CaptureDiff& diff, const RowPair& pair) {
   const ByMeasure<Estimate> before = figures_of(pair.before, diff.before.costs, change.before);
   const ByMeasure<Estimate> after = figures_of(pair.after, diff.after.costs, change.after);
   for (const Measure measure : before.Measures()) {
-    double least = diff.LeastTime(measure);
+    NoiseFloor floor = diff.FloorOfPart(measure);
     if (IsOfOneCall(measure))
-      least /= std::max({before[Measure::kCount].value, after[Measure::kCount].value, 1.0});
-    change.figures[measure] = CompareEstimates(before[measure], after[measure], least);
+      floor.least /= std::max({before[Measure::kCount].value, after[Measure::kCount].value, 1.0});
+    change.figures[measure] = CompareEstimates(before[measure], after[measure], floor);
   }
   // Not the bytes freed, which move with a tensor's last use and cost nothing.
   for (const Measure measure :
@@ -75,19 +76,20 @@ void AddTotals(CaptureDiff& diff) {
   using Kind = TotalChange::Kind;
   const CaptureCosts& before = diff.before.costs;
   const CaptureCosts& after = diff.after.costs;
-  const auto add = [&](Kind kind, auto figure_of, double least = 0) {
-    const FigureChange change = CompareEstimates(figure_of(before), figure_of(after), least);
+  const auto add = [&](Kind kind, auto figure_of, NoiseFloor more = {}) {
+    const FigureChange change = CompareEstimates(figure_of(before), figure_of(after), more);
     if (change.before.value > 0 || change.after.value > 0) diff.totals.push_back({kind, change});
   };
-  const double least = diff.LeastTime(Measure::kSelfTime);
+  const NoiseFloor floor = diff.FloorOfWhole(Measure::kSelfTime);
   if (diff.per_step)
     add(
-        Kind::kStep, [](auto& costs) { return *costs.step_time; }, least);
+        Kind::kStep, [](auto& costs) { return *costs.step_time; }, floor);
   add(
-      Kind::kOps, [](auto& costs) { return costs.all_rows[Measure::kSelfTime]; }, least);
+      Kind::kOps, [](auto& costs) { return costs.all_rows[Measure::kSelfTime]; }, floor);
   if (diff.per_step)
     add(
-        Kind::kOutsideOps, [](auto& costs) { return costs.outside_time; }, least);
+        Kind::kOutsideOps, [](auto& costs) { return costs.outside_time; },
+        diff.FloorOfPart(Measure::kSelfTime));
   add(Kind::kGpu, [](auto& costs) { return costs.all_rows[Measure::kSelfGpuTime]; });
   add(Kind::kCalls, [](auto& costs) { return costs.all_rows[Measure::kCount]; });
   add(Kind::kAllocated, [](auto& costs) {
@@ -111,8 +113,8 @@ void ForgetUnmeasuredGpuTimes(CaptureCosts& costs, const CaptureCosts& other) {
 
 // The highest that any process has on the device, and whether that is a lower bound.
 std::pair<Estimate, bool> PeakOn(const std::string& name, const ComparedCapture& capture) {
-  constexpr double kDriftOfPeak = 0.01;  // Threads need not allocate in the same order.
-  constexpr double kDriftOfPeakInWindows = 0.1;
+  constexpr double kDriftOfPeak = 0.01;          // Threads need not allocate in the same order.
+  constexpr double kDriftOfPeakInWindows = 0.5;  // It depends on what the censuses met.
   const CaptureCosts& costs = capture.costs;
   for (const DeviceMemory& device : capture.memory.devices) {
     if (NameOf(device.device) != name) continue;
@@ -164,11 +166,11 @@ void AddOutsideChanges(CaptureDiff& diff) {
   }
   // Samples cannot take the probes' time out, and between windows they show no label.
   const auto& [before, after] = std::tie(diff.before.costs, diff.after.costs);
-  const double least =
-      diff.LeastTime(Measure::kSelfTime) + std::abs(before.probe_time - after.probe_time);
+  NoiseFloor floor = diff.FloorOfPart(Measure::kSelfTime);
+  floor.least += std::abs(before.probe_time - after.probe_time);
   for (const auto& [key, sums] : functions) {
     const FigureChange change =
-        CompareEstimates(before.Sampled(sums.times[0]), after.Sampled(sums.times[1]), least);
+        CompareEstimates(before.Sampled(sums.times[0]), after.Sampled(sums.times[1]), floor);
     if (change.is_change()) diff.outside.push_back({sums.longest, change});
   }
   std::stable_sort(diff.outside.begin(), diff.outside.end(), [](auto& a, auto& b) {
@@ -207,6 +209,15 @@ absl::StatusOr<ComparedCapture> MeasureNamed(SurveyedCapture capture, bool per_s
 
 }  // namespace
 
+bool CaptureDiff::steps_go_by_different_rules() const {
+  const StepSummary& first = before.costs.capture.report.steps;
+  const StepSummary& second = after.costs.capture.report.steps;
+  // A change of optimizer or of loader changes the label, and not what a step is.
+  return per_step && first.marker != second.marker &&
+         (first.source != second.source || first.source == StepSource::kNamed ||
+          first.source == StepSource::kModule);
+}
+
 bool CaptureDiff::has_change() const {
   return !outside.empty() || std::ranges::any_of(rows, &RowChange::is_changed) ||
          std::ranges::any_of(totals, [](auto& total) { return total.change.is_change(); });
@@ -217,15 +228,30 @@ const TotalChange* CaptureDiff::Total(TotalChange::Kind kind) const {
   return found != totals.end() ? &*found : nullptr;
 }
 
-double CaptureDiff::LeastTime(Measure measure) const {
-  constexpr double kLeastShare = 0.01;
+NoiseFloor CaptureDiff::FloorOfWhole(Measure measure) const {
   constexpr double kOneInterruption = 5.0 * kMillisecond;
-  if (!IsHostTime(measure) && !IsGpuTime(measure)) return 0;
-  const Measure whole = IsGpuTime(measure) ? Measure::kSelfGpuTime : Measure::kSelfTime;
-  const double least =
-      kLeastShare * std::max(before.costs.all_rows[whole].value, after.costs.all_rows[whole].value);
-  if (IsGpuTime(measure)) return least;
-  return least + kOneInterruption / std::min(before.costs.steps, after.costs.steps);
+  constexpr double kErrorOfProbeCost = 0.1;
+  if (!IsHostTime(measure)) return {};
+  // Each recording measures what a probe costs, and the two may disagree.
+  const auto [cheaper, dearer] = std::minmax(before.costs.capture.report.coverage.info.probe_cost,
+                                             after.costs.capture.report.coverage.info.probe_cost);
+  return {.least = kOneInterruption / std::min(before.costs.steps, after.costs.steps),
+          .of_subtracted =
+              kErrorOfProbeCost +
+              (dearer > 0 ? 1 - static_cast<double>(cheaper) / static_cast<double>(dearer) : 0)};
+}
+
+NoiseFloor CaptureDiff::FloorOfPart(Measure measure) const {
+  NoiseFloor floor = FloorOfWhole(measure);
+  if (!IsHostTime(measure) && !IsGpuTime(measure)) return floor;
+  // Scaling up from windows makes much of one slow call.
+  const auto least_of = [&](const CaptureCosts& costs) {
+    const double share = costs.is_rough ? 0.1 : costs.capture.report.estimated ? 0.03 : 0.01;
+    return share *
+           costs.all_rows[IsGpuTime(measure) ? Measure::kSelfGpuTime : Measure::kSelfTime].value;
+  };
+  floor.least += std::max(least_of(before.costs), least_of(after.costs));
+  return floor;
 }
 
 absl::StatusOr<CaptureDiff> CompareCaptures(const Query& query, const NamedSource& before,

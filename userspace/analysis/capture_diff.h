@@ -73,10 +73,12 @@ struct CaptureDiff {
   FindingChanges on_memory;
   std::vector<std::string> warnings;
 
+  bool steps_go_by_different_rules() const;
   bool has_change() const;
   const TotalChange* Total(TotalChange::Kind kind) const;  // Null if it is not compared.
-  // The difference in a part's time that is too small to tell or to matter.
-  double LeastTime(Measure measure) const;
+  // For the whole job's figure, and for one of a row or a stack.
+  NoiseFloor FloorOfWhole(Measure measure) const;
+  NoiseFloor FloorOfPart(Measure measure) const;
 };
 
 struct NamedSource {

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace torchtrace {
 namespace {
 
@@ -10,6 +12,17 @@ using Caveats = std::vector<std::string>;
 std::string_view HowTraced(const Report& report) {
   if (!report.estimated) return "traced throughout";
   return report.coverage.time.traced > 0 ? "traced in windows" : "only sampled";
+}
+
+bool BeatMayBeOff(const CaptureDiff& diff) {
+  const auto goes_by_an_op = [](const Report& report) {
+    return report.estimated && report.steps.source == StepSource::kModule;
+  };
+  const TotalChange* calls = diff.Total(TotalChange::Kind::kCalls);
+  if (calls == nullptr || !calls->change.is_change()) return false;
+  const auto [fewer, more] = std::minmax(calls->change.before.value, calls->change.after.value);
+  return more >= 1.5 * fewer && (goes_by_an_op(diff.before.costs.capture.report) ||
+                                 goes_by_an_op(diff.after.costs.capture.report));
 }
 
 void AddCaveatsOnSteps(const CaptureDiff& diff, Caveats& caveats) {
@@ -22,12 +35,15 @@ void AddCaveatsOnSteps(const CaptureDiff& diff, Caveats& caveats) {
         before.count == after.count
             ? "Neither capture has steps"
             : (before.count == 0 ? diff.before : diff.after).name + " has no steps"));
-  } else if (before.source != after.source ||
-             (before.source > StepSource::kDataLoader && before.marker != after.marker)) {
+  } else if (diff.steps_go_by_different_rules()) {
     caveats.push_back(
         fmt::format("Steps go by {} in {} and by {} in {}, so a step may not be the same work. "
                     "--step-on sets one rule for both.",
                     before.marker, diff.before.name, after.marker, diff.after.name));
+  } else if (BeatMayBeOff(diff)) {
+    caveats.emplace_back(
+        "Between windows, steps were counted by an op that the model calls. If the calls in a step "
+        "should not have changed this much, one count is off. --step-on or --exact settles it.");
   }
 }
 
@@ -65,7 +81,8 @@ void AddCaveatsOnOne(const ComparedCapture& capture, bool per_step, Caveats& cav
                     FormatCountOf(report.coverage.lost_events, "event")));
   }
   if (costs.is_rough && report.coverage.time.traced > 0)
-    add("No window held a whole step, so its figures are rough and it has no peak. Use --exact.");
+    add("No window held a whole step, so its times are rough, and its calls and bytes unknown. "
+        "Record for longer, or with --exact.");
   if (per_step && costs.steps < kEnoughSteps)
     add("With so few steps, only large changes in time stand out from noise.");
   if (costs.share_of_ops < 0.5) {

@@ -26,6 +26,14 @@ double MarginOfDifference(const Estimate& a, const Estimate& b) {
   return StudentsT(inverse > 0 ? 1 / inverse : a.freedom + b.freedom) * std::sqrt(variance);
 }
 
+// The share by which other programs may have made one time higher than another. They cost more
+// than the wait, since they share the caches and the cores too, and even equal loads differ.
+double SlowdownByOthers(const Estimate& higher, const Estimate& lower) {
+  const double stretch = std::max((1 - lower.queued) / (1 - higher.queued), 1.0);
+  const double load = std::max(higher.queued, lower.queued);
+  return std::pow(stretch, 1.5) * (1 + load / (1 - load) / 4) - 1;
+}
+
 }  // namespace
 
 Estimate MeanOfRuns(std::span<const RunSum> runs) {
@@ -48,15 +56,17 @@ Estimate MeanOfRuns(std::span<const RunSum> runs) {
   return mean;
 }
 
-FigureChange CompareEstimates(const Estimate& before, const Estimate& after, double least) {
+FigureChange CompareEstimates(const Estimate& before, const Estimate& after, NoiseFloor floor) {
   FigureChange change{.before = before, .after = after, .verdict = Verdict::kUnknown};
   if (!before.is_known || !after.is_known) return change;
   const bool rose = after.value > before.value;
   const Estimate& higher = rose ? after : before;
   const Estimate& lower = rose ? before : after;
-  change.noise = MarginOfDifference(before, after) +
-                 std::max(before.drift, after.drift) * lower.value + higher.excess * higher.value +
-                 least;
+  change.noise =
+      MarginOfDifference(before, after) +
+      (std::max(before.drift, after.drift) + SlowdownByOthers(higher, lower)) * lower.value +
+      higher.excess * higher.value + floor.least +
+      floor.of_subtracted * std::max(before.subtracted, after.subtracted);
   change.verdict = higher.value - lower.value <= change.noise ? Verdict::kSame
                    : rose                                     ? Verdict::kMore
                                                               : Verdict::kLess;

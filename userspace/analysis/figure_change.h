@@ -13,10 +13,11 @@ struct Estimate {
   double variance = 0;  // Of `value`.
   // The degrees of freedom with which the variance is known.
   double freedom = std::numeric_limits<double>::infinity();
-  // As shares of `value`: what may differ in another run for no cause that the capture shows, and
-  // what may be another program's doing or the tracer's.
-  double drift = 0;
-  double excess = 0;
+  // These are shares of `value`.
+  double drift = 0;       // What may differ in another run, for no cause that the capture shows.
+  double queued = 0;      // What went by while other programs had the processor. Below 1.
+  double excess = 0;      // What may be the tracer's doing.
+  double subtracted = 0;  // What was taken off `value` for the probes, by their measured cost.
   bool is_known = true;
 };
 
@@ -41,7 +42,12 @@ struct FigureChange {
   bool is_change() const { return verdict == Verdict::kMore || verdict == Verdict::kLess; }
 };
 
-// `least` is added to the noise.
-FigureChange CompareEstimates(const Estimate& before, const Estimate& after, double least = 0);
+// What is noise in any figure of two captures.
+struct NoiseFloor {
+  double least = 0;
+  double of_subtracted = 0;  // A share.
+};
+
+FigureChange CompareEstimates(const Estimate& before, const Estimate& after, NoiseFloor floor = {});
 
 }  // namespace torchtrace

@@ -33,6 +33,12 @@ absl::StatusOr<GateResult> CheckForRegression(const CaptureDiff& diff, double li
                          "Record both in the same way, or name what ends a step with --step-on.");
     }
   }
+  if (diff.before.costs.capture.report.steps.source !=
+          diff.after.costs.capture.report.steps.source &&
+      diff.steps_go_by_different_rules()) {
+    return CannotJudge(diff.after.name, "steps of the kind that the other capture has",
+                       "Record for longer, or name what ends a step with --step-on.");
+  }
   GateResult result{.limit = limit};
   for (const TotalChange& total : diff.totals) {
     if (!IsGated(diff, total.kind)) continue;

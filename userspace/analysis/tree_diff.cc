@@ -61,6 +61,11 @@ CallTree UniteTrees(const CallTree& before, const CallTree& after, const CallTre
   return united;
 }
 
+Measure MeasureOfMetric(Metric metric) {
+  if (IsTime(metric)) return metric == Metric::kGpu ? Measure::kSelfGpuTime : Measure::kSelfTime;
+  return metric == Metric::kGpuAllocated ? Measure::kSelfGpuAllocated : Measure::kSelfAllocated;
+}
+
 Estimate EstimateOfStack(const CaptureCosts& costs, Metric metric, uint64_t amount) {
   constexpr double kDriftOfSampledBytes = 0.25;
   if (IsOfMemory(metric)) {
@@ -69,11 +74,7 @@ Estimate EstimateOfStack(const CaptureCosts& costs, Metric metric, uint64_t amou
   }
   if (IsSampled(metric) || (metric == Metric::kCpu && costs.is_rough))
     return costs.Sampled(static_cast<Nanos>(amount));
-  return costs.Unspread(metric == Metric::kCpu         ? Measure::kSelfTime
-                        : metric == Metric::kGpu       ? Measure::kSelfGpuTime
-                        : metric == Metric::kAllocated ? Measure::kSelfAllocated
-                                                       : Measure::kGpuAllocated,
-                        amount);
+  return costs.Unspread(MeasureOfMetric(metric), amount);
 }
 
 Usage UsageWeighing(uint64_t amount) {
@@ -100,10 +101,7 @@ absl::StatusOr<TreeDiff> CompareStacks(const CaptureDiff& diff, Metric metric, C
   TreeDiff result{.tree = UniteTrees(earlier, later, later),
                   .per_step = diff.per_step && !IsOfMemory(metric)};
   result.tree.estimated = earlier.estimated || later.estimated;
-  const double least =
-      IsTime(metric)
-          ? diff.LeastTime(metric == Metric::kGpu ? Measure::kSelfGpuTime : Measure::kSelfTime)
-          : 0;
+  const NoiseFloor floor = diff.FloorOfPart(MeasureOfMetric(metric));
   std::vector<CallTree::Node>& nodes = result.tree.nodes;
   for (size_t i = 0; i < nodes.size(); ++i) {
     const auto estimates = [&](Usage CallTree::Node::*part) {
@@ -112,7 +110,7 @@ absl::StatusOr<TreeDiff> CompareStacks(const CaptureDiff& diff, Metric metric, C
           EstimateOfStack(diff.after.costs, metric, AmountOf(nodes[i].*part, metric)));
     };
     const auto [total_before, total_after] = estimates(&CallTree::Node::total);
-    result.changes.push_back(CompareEstimates(total_before, total_after, least));
+    result.changes.push_back(CompareEstimates(total_before, total_after, floor));
     const auto [self_before, self_after] = estimates(&CallTree::Node::self);
     nodes[i].self = nodes[i].total =
         UsageWeighing(Scaled(uint64_t{1}, std::max(self_before.value, self_after.value)));

@@ -113,7 +113,8 @@ class RowChangeColumns {
     bool has_change = false;
     for (const RowChange& row : rows_) {
       const FigureChange& change = row.figures[measure];
-      has_figures |= change.before.value > 0 || change.after.value > 0;
+      for (const Estimate* figure : {&change.before, &change.after})
+        has_figures |= figure->is_known && figure->value > 0;
       has_change |= change.is_change();
     }
     if (!has_figures) return;

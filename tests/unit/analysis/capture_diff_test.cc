@@ -25,6 +25,7 @@ struct ComparedJob {
   uint64_t bytes = 1000;
   uint32_t line = 10;
   uint32_t pid = 100;
+  Nanos probe_cost = 0;
   double swing = 0;  // The second half of the steps is slower by this share.
   double queued = 0;
   bool has_optimizer = true;
@@ -70,6 +71,7 @@ struct ComparedJob {
     }
     std::vector<Record> records = Recording(events, now);
     std::get<ProcessStart>(records[4]).pid = pid;
+    std::get<CaptureInfo>(records[0]).probe_cost = probe_cost;
     if (traced_steps) std::get<CaptureInfo>(records[0]).budget = 50'000;
     return records;
   }
@@ -166,6 +168,47 @@ TEST(CaptureDiff, SpreadAndOtherProgramsAreNoise) {
   }
   EXPECT_THAT(DiffOfJobs({}, {.queued = 0.5}).warnings,
               ElementsAre(HasSubstr("b: The job was queued behind other programs for 50%")));
+}
+
+TEST(CaptureDiff, AnEqualLoadHidesLittle) {
+  EXPECT_THAT(FailuresAbove(
+                  0.1, DiffOfJobs({.queued = 0.5}, {.call_time = 8 * kMillisecond, .queued = 0.5})),
+              Contains(TotalKind::kStep));
+}
+
+TEST(CaptureDiff, WithNoWholeStepInAWindowCountsAreUnknown) {
+  const CaptureDiff diff = DiffOfJobs({}, {.traced_steps = 1});
+  EXPECT_EQ(ChangeOfRow(diff).figures[Measure::kCount].verdict, Verdict::kUnknown);
+  EXPECT_EQ(diff.Total(TotalKind::kPeak)->change.verdict, Verdict::kUnknown);
+  EXPECT_THAT(diff.warnings, Contains(HasSubstr("b: No window held a whole step")));
+}
+
+TEST(CaptureDiff, AnotherMeasurementOfTheProbesIsNoChange) {
+  const CaptureDiff diff =
+      DiffOfJobs({.probe_cost = 900 * kMicrosecond}, {.probe_cost = 600 * kMicrosecond});
+  const FigureChange time = ChangeOfRow(diff).figures[Measure::kSelfTime];
+  EXPECT_GT(time.after.value, 1.5 * time.before.value);
+  EXPECT_FALSE(diff.has_change());
+}
+
+TEST(CaptureDiff, ACallAroundTheFirstBeatBelongsToItsStep) {
+  std::vector<Record> events;
+  for (Nanos time = 0; time < 20 * kMillisecond; time += kMillisecond) {
+    const bool is_traced = time < 2 * kMillisecond;
+    if (is_traced) events.push_back(Enter(time + 10, kLinear));
+    events.emplace_back(Beat{time + 20, kMain, StepSource::kModule, kAddmm});
+    if (is_traced) events.push_back(Exit(time + 30));
+    if (time == kMillisecond)
+      events.emplace_back(SourceChange{time + 40, kProcess, Source::kOps, false});
+  }
+  std::vector<Record> records = Recording(events, 20 * kMillisecond);
+  std::get<CaptureInfo>(records[0]).budget = 50'000;
+  const auto source = [&](RecordSink& sink) {
+    for (const Record& record : records) sink.Consume(record);
+    return absl::OkStatus();
+  };
+  const CaptureDiff diff = *CompareCaptures({}, {"a", source}, {"b", source});
+  EXPECT_EQ(ChangeOfRow(diff, "aten::linear").figures[Measure::kCount].after.value, 1);
 }
 
 TEST(CaptureDiff, WindowsGiveTheSameStep) {
