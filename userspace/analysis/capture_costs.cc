@@ -343,6 +343,8 @@ void AddFigures(const Report& in_scope, std::vector<RunTables::Run> runs, Captur
           costs.all_rows[Measure::kSelfTime].value * (1 - costs.steps / costs.steps_of_time),
       0.0);
   costs.outside_ops = in_scope.outside_ops;
+  // Start-up is no part of a step. Where most steps were not seen, though, the rest are too few.
+  costs.findings = report.steps.uncounted > 0 ? report.findings : in_scope.findings;
   costs.outside_lines = in_scope.time.outside_ops;
 }
 

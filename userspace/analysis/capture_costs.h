@@ -75,7 +75,8 @@ struct CaptureCosts {
   std::optional<Estimate> step_time;
   ByMeasure<Estimate> all_rows{};  // For the measures that are an op's own, and calls.
   Estimate outside_time;
-  Usage outside_ops;  // Not divided.
+  Usage outside_ops;              // Not divided.
+  std::vector<Finding> findings;  // On time.
   std::vector<RowCost> rows;
   std::vector<OutsideRow> outside_lines;  // Not divided.
 

@@ -271,8 +271,7 @@ absl::StatusOr<CaptureDiff> CompareCaptures(const Query& query, const NamedSourc
   for (const RowPair& pair : PairRows(diff.before.costs, diff.after.costs))
     diff.rows.push_back(CompareRow(diff, pair));
   AddOutsideChanges(diff);
-  diff.on_time = CompareFindings(diff.before.costs.capture.report.findings,
-                                 diff.after.costs.capture.report.findings);
+  diff.on_time = CompareFindings(diff.before.costs.findings, diff.after.costs.findings);
   diff.on_memory = CompareFindings(diff.before.memory.findings, diff.after.memory.findings);
   diff.warnings = ComparabilityWarnings(diff);
   return diff;

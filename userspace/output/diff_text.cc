@@ -41,9 +41,9 @@ std::string IntroduceCapture(std::string_view role, const ComparedCapture& captu
 }
 
 // The four columns that compare one figure.
-std::vector<GridColumn> ChangeColumns(std::string name, std::string first = "Before") {
+std::vector<GridColumn> ChangeColumns(std::string name) {
   return {{.heading = std::move(name), .is_text = true, .priority = 100},
-          {.heading = std::move(first), .priority = 97},
+          {.heading = "Before", .priority = 97},
           {.heading = "After", .priority = 98},
           {.heading = "Change", .priority = 99}};
 }
@@ -97,7 +97,7 @@ class RowChangeColumns {
   }
 
   void AddSorted(Measure measure) {
-    const std::vector<GridColumn> columns = ChangeColumns("", HeadingOfMeasure(measure));
+    const std::vector<GridColumn> columns = ChangeColumns("");
     const FigureUnit unit = UnitOf(measure);
     Add(columns[1], [&](auto& row) { return FormatFigure(row.figures[measure].before, unit); });
     Add(columns[2], [&](auto& row) { return FormatFigure(row.figures[measure].after, unit); });
@@ -129,7 +129,7 @@ class RowChangeColumns {
 };
 
 Grid LayOutRowChanges(std::span<const RowChange> rows, const Grouping& grouping, Measure sorted_by,
-                      size_t width) {
+                      bool per_step, size_t width) {
   constexpr std::array<std::pair<Measure, int>, 7> kOthers = {{{Measure::kSelfTime, 40},
                                                                {Measure::kTotalTime, 10},
                                                                {Measure::kSelfGpuTime, 38},
@@ -138,7 +138,8 @@ Grid LayOutRowChanges(std::span<const RowChange> rows, const Grouping& grouping,
                                                                {Measure::kGpuAllocated, 30},
                                                                {Measure::kLaunches, 5}}};
   RowChangeColumns columns(rows);
-  columns.all.push_back(ChangeColumns("Name")[0]);
+  columns.all.push_back(ChangeColumns(HeadingOfMeasure(sorted_by) +
+                                      (per_step && !IsOfOneCall(sorted_by) ? " per step" : ""))[0]);
   std::vector<std::vector<std::string>> stacks;
   for (const RowChange& change : rows) {
     columns.all[0].cells.push_back(ToPrintable(change.row.name));
@@ -159,8 +160,8 @@ std::string FormatRowChanges(const CaptureDiff& diff, const ReportView& view, si
   const auto count = static_cast<size_t>(std::ranges::count_if(diff.rows, &RowChange::is_in_steps));
   if (count == 0) return "";
   const std::span<const RowChange> shown(diff.rows.data(), std::min(count, view.rows));
-  const Grid grid =
-      LayOutRowChanges(shown, diff.after.costs.capture.report.grouping, view.sort_by, width);
+  const Grid grid = LayOutRowChanges(shown, diff.after.costs.capture.report.grouping, view.sort_by,
+                                     diff.per_step, width);
   std::string text = '\n' + grid.text;
   if (shown.size() < count) {
     const auto changed =
