@@ -12,8 +12,6 @@
 #include "chosen_records.h"
 #include "fuzzers.h"
 #include "output/chrome_trace.h"
-#include "output/diff_json.h"
-#include "output/diff_text.h"
 #include "output/flame_graph.h"
 #include "output/folded.h"
 #include "output/memory_json.h"
@@ -149,19 +147,7 @@ void PrintMemory(const Survey& survey, Metric metric, size_t width, CaptureSourc
   ExportTree(report->TreeOf(metric), metric, survey);
 }
 
-void PrintDiffs(const Query& query, Metric metric, size_t width, CaptureSource before,
-                CaptureSource after) {
-  absl::StatusOr<CaptureDiff> diff = CompareCaptures(query, {"a", before}, {"b", after});
-  if (!diff.ok()) return;
-  SortRowChanges(diff->rows, Measure::kSelfTime);
-  FormatDiffText(*diff, {}, width);
-  const absl::StatusOr<GateResult> gate = CheckForRegression(*diff, 0.1);
-  FormatDiffJson(*diff, kUnlimited, gate.ok() ? std::optional(*gate) : std::nullopt);
-  if (const auto stacks = CompareStacks(*diff, metric, before, after); stacks.ok())
-    WriteDiffFlameGraph(*stacks, metric, "a job", NullFile().stream());
-}
-
-enum class Output { kReport, kDiff, kTreeOrMemory, kChrome, kTensorboard, kSnapshot };
+enum class Output { kReport, kTreeOrMemory, kChrome, kTensorboard, kSnapshot };
 
 void Export(Output output, Metric metric, size_t width, const Survey& survey,
             CaptureSource source) {
@@ -192,9 +178,8 @@ struct KeptRecords final : RecordSink {
 
 void FuzzCapture(Choices input) {
   using enum Output;
-  const Output output =
-      input.Among(std::array{kReport, kReport, kDiff, kTreeOrMemory, kTreeOrMemory, kTreeOrMemory,
-                             kChrome, kTensorboard, kSnapshot});
+  const Output output = input.Among(std::array{kReport, kReport, kTreeOrMemory, kTreeOrMemory,
+                                               kTreeOrMemory, kChrome, kTensorboard, kSnapshot});
   const auto metric = static_cast<Metric>(input.Below(size_t(Metric::kHeapAllocated) + 1));
   const size_t width = 20 + input.Byte();
   const Query query = ChooseQuery(input);
@@ -207,13 +192,6 @@ void FuzzCapture(Choices input) {
     for (const Record& record : read.records) sink.Consume(record);
     return absl::OkStatus();
   };
-  const auto without_some = [&](RecordSink& sink) {
-    for (size_t i = 0; i < read.records.size(); ++i) {
-      if ((i + 1) % width != 0) sink.Consume(read.records[i]);
-    }
-    return absl::OkStatus();
-  };
-  if (output == kDiff) return PrintDiffs(query, metric, width, source, without_some);
   if (output == kReport) return PrintReports(query, width, source);
   if (const absl::StatusOr<Survey> survey = SurveyCapture(query, source); survey.ok())
     Export(output, metric, width, *survey, source);

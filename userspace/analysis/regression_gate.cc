@@ -12,7 +12,10 @@ bool IsGated(const CaptureDiff& diff, TotalChange::Kind kind) {
   if (kind != Kind::kOps) return kind != Kind::kOutsideOps && kind != Kind::kCalls;
   // Work that moves into ops from Python is no regression, as long as the step is no longer.
   const TotalChange* step = diff.Total(Kind::kStep);
-  return has_label || step == nullptr || step->change.verdict != Verdict::kLess;
+  if (has_label || step == nullptr) return true;
+  // With no whole step in a window, the steps that the time is divided by are only a guess.
+  return step->change.verdict != Verdict::kLess && !diff.before.costs.is_rough &&
+         !diff.after.costs.is_rough;
 }
 
 absl::Status CannotJudge(const std::string& name, std::string_view lack, std::string_view remedy) {
