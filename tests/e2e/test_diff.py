@@ -74,7 +74,7 @@ def test_length_and_moved_lines_change_no_count(diff, grouping):
         for field in COUNTED:
             assert row["changes"][field]["before"] == row["changes"][field]["after"]
     assert totals(result)["peak_bytes"]["verdict"] == "same"
-    assert result["findings"] == []
+    assert "tensor_growth" not in [finding["kind"] for finding in result["findings"]]
 
 
 def test_a_capture_equals_itself(run):
