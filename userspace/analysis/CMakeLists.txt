@@ -3,8 +3,9 @@ torchtrace_add_layer(analysis
           extrapolation.cc flops.cc gpu_activity.cc gpu_report.cc gpu_sync.cc growth.cc
           host_growth.cc host_history.cc launches.cc line_shares.cc line_times.cc machine_parts.cc
           machine_usage.cc memory_report.cc metric.cc moment_sample.cc open_ops.cc out_of_memory.cc
-          pinned_memory.cc pool_exhaustion.cc process_clock.cc query.cc rate_tracker.cc replay.cc
-          report.cc row_table.cc sample_facts.cc scope.cc sort_key.cc step.cc step_finder.cc
-          step_series.cc tensor_growth.cc tensor_life.cc tensor_replay.cc thread_times.cc
-          time_findings.cc time_report.cc timeline.cc
+          pinned_memory.cc pool_exhaustion.cc process_clock.cc query.cc rank_alignment.cc
+          rank_numbering.cc rank_profiler.cc rank_report.cc rate_tracker.cc replay.cc report.cc
+          report_merger.cc row_table.cc sample_facts.cc scope.cc sliced_times.cc sort_key.cc step.cc
+          step_finder.cc step_series.cc straggler.cc tensor_growth.cc tensor_life.cc
+          tensor_replay.cc thread_times.cc time_findings.cc time_report.cc timeline.cc
   PUBLIC torchtrace_capture absl::function_ref)

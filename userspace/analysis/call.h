@@ -100,6 +100,8 @@ class CallObserver {
   // After the process's last call.
   virtual void OnScaling(ProcessId /*process*/, const Scaling& /*scaling*/,
                          const TimeSplit& /*time*/) {}
+  // As the process ends, and whatever the scope.
+  virtual void OnSteps(ProcessId /*process*/, const ProcessSteps& /*steps*/) {}
   virtual void OnCpuAllowance(const CpuAllowance& /*allowance*/) {}
   virtual void OnSource(const SourceChange& /*change*/) {}
   virtual void OnProcessEnd(const ProcessEnd& /*end*/) {}

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -20,6 +21,7 @@ struct Finding {
   std::string advice;
   bool has_stopped = false;
   double share = 0;  // For a finding on time, the part of the job's time that it costs.
+  std::optional<uint32_t> rank;
 };
 
 inline constexpr std::string_view kOutOfMemoryKind = "out_of_memory";

@@ -23,6 +23,11 @@ std::vector<Row> LongestFirst(const std::map<Key, Row>& by_key) {
 
 }  // namespace
 
+bool IsCommunicationKernel(std::string_view name) {
+  if (name.starts_with("void ")) name.remove_prefix(5);
+  return name.starts_with("nccl") || name.starts_with("nvshmem");
+}
+
 GpuReportBuilder::Process& GpuReportBuilder::ProcessOf(ProcessId id) {
   if (const auto found = processes_.find(id); found != processes_.end()) return found->second;
   return processes_.emplace(id, Process{pids_[id], GpuActivity(scope_.StepsOf(id))}).first->second;
@@ -72,9 +77,7 @@ void GpuReportBuilder::OnCall(const Call& call, Callers callers) {
 WorkClass GpuReportBuilder::ClassOf(const GpuWork& work) {
   const auto [entry, is_new] = classes_.try_emplace(work.name, WorkClass::kTransfer);
   if (is_new && work.kind == WorkKind::kKernel) {
-    std::string_view name = definitions_.TextOf(work.name);
-    if (name.starts_with("void ")) name.remove_prefix(5);
-    entry->second = name.starts_with("nccl") || name.starts_with("nvshmem")
+    entry->second = IsCommunicationKernel(definitions_.TextOf(work.name))
                         ? WorkClass::kCommunication
                         : WorkClass::kCompute;
   }

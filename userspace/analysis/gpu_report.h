@@ -16,6 +16,8 @@
 
 namespace torchtrace {
 
+bool IsCommunicationKernel(std::string_view name);
+
 struct KernelRow {
   std::string name;
   WorkClass kind = WorkClass::kCompute;

@@ -5,13 +5,18 @@
 namespace torchtrace {
 namespace {
 
-absl::StatusOr<Scope> ScopeOf(const Query& query, const Replay& first_pass,
+StepShifts ShiftsFor(const Query& query, const ReportBuilder& first_pass) {
+  return query.step_shifts ? *query.step_shifts : first_pass.BuildRanks().StepShiftsOf(0);
+}
+
+absl::StatusOr<Scope> ScopeOf(const Query& query, const ReportBuilder& first_pass,
                               std::set<std::string>& warnings) {
   Scope scope{.label = query.label};
-  const Schedule schedule = first_pass.coverage().info.schedule;
+  const Schedule schedule = first_pass.replay().coverage().info.schedule;
   if (!query.steps && schedule.active == 0) return scope;
   absl::StatusOr<FoundSteps> steps =
-      SelectSteps(first_pass.step_finder().Result(), schedule, query.steps.value_or(StepRange{}));
+      SelectSteps(first_pass.replay().step_finder().Result(), schedule,
+                  query.steps.value_or(StepRange{}), ShiftsFor(query, first_pass));
   if (steps.ok()) {
     scope.steps = *std::move(steps);
   } else if (query.steps) {
@@ -44,7 +49,7 @@ ReportBuilder FirstPass(const Query& query) {
 absl::StatusOr<Report> FinishReport(const ReportBuilder& first_pass, const Query& query,
                                     CaptureSource source) {
   std::set<std::string> warnings;
-  TT_ASSIGN_OR_RETURN(const Scope scope, ScopeOf(query, first_pass.replay(), warnings));
+  TT_ASSIGN_OR_RETURN(const Scope scope, ScopeOf(query, first_pass, warnings));
   std::optional<ReportBuilder> second_pass;
   if (scope.steps) TT_RETURN_IF_ERROR(source(second_pass.emplace(query.grouping, scope)));
   Report report = second_pass ? second_pass->Build() : first_pass.Build();
@@ -56,10 +61,15 @@ absl::StatusOr<Report> FinishReport(const ReportBuilder& first_pass, const Query
 absl::StatusOr<Survey> SurveyCapture(const Query& query, CaptureSource source) {
   ReportBuilder pass({}, {.label = query.label}, {.step_on = query.step_on, .keep_steps = true});
   TT_RETURN_IF_ERROR(source(pass));
-  TT_RETURN_IF_ERROR(CheckLabel(pass.Build()));
+  const Report report = pass.Build();
+  TT_RETURN_IF_ERROR(CheckLabel(report));
   Survey survey{.coverage = pass.replay().coverage()};
-  TT_ASSIGN_OR_RETURN(survey.scope, ScopeOf(query, pass.replay(), survey.coverage.warnings));
-  survey.steps = survey.scope.steps ? *survey.scope.steps : pass.replay().step_finder().Result();
+  TT_ASSIGN_OR_RETURN(survey.scope, ScopeOf(query, pass, survey.coverage.warnings));
+  survey.steps = survey.scope.steps
+                     ? *survey.scope.steps
+                     : ShiftSteps(pass.replay().step_finder().Result(), ShiftsFor(query, pass));
+  for (const RankRow& row : report.ranks.rows) survey.ranks[row.profile.process.process] = row.rank;
+  survey.world_size = report.ranks.world_size;
   return survey;
 }
 

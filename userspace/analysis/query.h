@@ -19,6 +19,8 @@ struct Query {
   std::string label;
   std::optional<StepRange> steps;
   std::string step_on;
+  // From the job's other captures. With none, the capture's own ranks are lined up.
+  std::optional<StepShifts> step_shifts;
 };
 
 // The builder for a first pass over the records.
@@ -34,6 +36,8 @@ struct Survey {
   Scope scope;
   FoundSteps steps;  // Those in the scope, or all if it selects none.
   Coverage coverage;
+  std::map<ProcessId, uint32_t> ranks;  // Empty if the job has none.
+  uint32_t world_size = 0;
 };
 
 absl::StatusOr<Survey> SurveyCapture(const Query& query, CaptureSource source);

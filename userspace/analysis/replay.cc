@@ -158,7 +158,7 @@ void Replay::On(const ProcessEnd& end) {
   for (const ThreadId thread : threads) On(ThreadEnd{end.time, thread});
 
   const Scaling scaling = process.extrapolation.Result();
-  step_finder_.OnProcessEnd(end.process, scaling);
+  observer_.OnSteps(end.process, step_finder_.OnProcessEnd(end.process, scaling));
   observer_.OnScaling(end.process, scaling, process.clock.split());
   coverage_.is_estimated |= scaling.method != Scaling::Method::kExact;
   coverage_.traced_steps = std::max(coverage_.traced_steps, scaling.traced_steps);

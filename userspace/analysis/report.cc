@@ -1,6 +1,7 @@
 #include "analysis/report.h"
 
 #include "analysis/gpu_sync.h"
+#include "analysis/straggler.h"
 #include "analysis/time_findings.h"
 
 namespace torchtrace {
@@ -13,7 +14,23 @@ GpuUsage Report::GpuTotal() const {
   return total;
 }
 
+void Report::SetRanks(RankReport compared) {
+  ranks = std::move(compared);
+  coverage.warnings.insert(ranks.warnings.begin(), ranks.warnings.end());
+  for (Finding& finding : findings) {
+    const auto has_it = [&](const RankRow& row) { return row.profile.process.pid == finding.pid; };
+    // Machines reuse PIDs.
+    if (std::ranges::count_if(ranks.rows, has_it) == 1)
+      finding.rank = std::ranges::find_if(ranks.rows, has_it)->rank;
+  }
+  // A label's share of waiting says nothing of the rest of the step.
+  if (std::optional<Finding> straggler = label.empty() ? FindStraggler(ranks) : std::nullopt)
+    findings.push_back(*std::move(straggler));
+  SortByWeight(findings);
+}
+
 void ReportBuilder::OnCall(const Call& call, Callers callers) {
+  ranks_.OnCall(call);
   gpu_.OnCall(call, callers);
   if (callers.empty()) times_.OnCall(call.enter.thread);
   (call.whole ? whole_ : partial_).Add(call);
@@ -26,6 +43,7 @@ void ReportBuilder::OnOutsideOps(ThreadId thread, const Usage& usage) {
 
 void ReportBuilder::OnSample(const Sample& sample, const StackFacts& facts, bool in_window) {
   times_.OnSample(sample, facts);
+  ranks_.OnSample(sample, facts);
   // Between windows no label is seen, so the samples of one would be only a part.
   whole_.AddSample(sample, facts, in_window || !replay_.scope().label.empty());
 }
@@ -45,6 +63,7 @@ void ReportBuilder::OnScaling(ProcessId process, const Scaling& scaling, const T
 void ReportBuilder::OnProcess(const ProcessStart& start) {
   gpu_.OnProcess(start);
   times_.OnProcess(start);
+  ranks_.OnProcess(start);
   if (grouping_.process || grouping_.thread) owners_.pids[start.process] = start.pid;
 }
 
@@ -53,9 +72,16 @@ void ReportBuilder::OnThreadName(const ThreadName& name) {
   if (grouping_.thread) owners_.thread_names[name.thread] = name.name;
 }
 
+RankReport ReportBuilder::BuildRanks() const {
+  return BuildRankReport(ranks_.Build(replay_.coverage().info));
+}
+
 Report ReportBuilder::Build() const {
+  RankReport ranks = BuildRanks();
   const Scope& scope = replay_.scope();
-  const FoundSteps steps = scope.steps ? *scope.steps : replay_.step_finder().Result();
+  const FoundSteps steps = scope.steps
+                               ? *scope.steps
+                               : ShiftSteps(replay_.step_finder().Result(), ranks.StepShiftsOf(0));
   Report report{.grouping = grouping_,
                 .label = scope.label,
                 .selects_steps = scope.steps.has_value(),
@@ -73,7 +99,7 @@ Report ReportBuilder::Build() const {
     for (Finding& finding : FindLostTime(times_, replay_.definitions()))
       report.findings.push_back(std::move(finding));
   }
-  SortByWeight(report.findings);
+  report.SetRanks(std::move(ranks));
   return report;
 }
 

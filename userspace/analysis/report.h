@@ -8,6 +8,8 @@
 #include "analysis/call.h"
 #include "analysis/finding.h"
 #include "analysis/gpu_report.h"
+#include "analysis/rank_profiler.h"
+#include "analysis/rank_report.h"
 #include "analysis/replay.h"
 #include "analysis/row_table.h"
 #include "analysis/time_report.h"
@@ -29,8 +31,11 @@ struct Report {
   Coverage coverage;
   GpuReport gpu;
   TimeReport time;
+  RankReport ranks;
   std::vector<Finding> findings;  // The weightiest first.
 
+  // With their warnings, and the straggler among the findings.
+  void SetRanks(RankReport compared);
   // The sum of every call's own usage, and of that outside any.
   GpuUsage GpuTotal() const;
 };
@@ -47,6 +52,7 @@ class ReportBuilder final : public RecordSink, private CallObserver {
 
   // Rows are in order of name.
   Report Build() const;
+  RankReport BuildRanks() const;
 
  private:
   void OnCall(const Call& call, Callers callers) override;
@@ -56,6 +62,7 @@ class ReportBuilder final : public RecordSink, private CallObserver {
   void OnGpuTime(const Call& call) override { (call.whole ? whole_ : partial_).AddUsage(call); }
   void OnGpuWork(const GpuWork& work, const Launcher* launch, bool in_scope) override {
     gpu_.OnWork(work, launch, in_scope);
+    ranks_.OnWork(work, launch, in_scope);
   }
   void OnGpuWait(Callers calls, Nanos end, Nanos duration) override {
     gpu_.OnWait(calls, end, duration);
@@ -67,13 +74,20 @@ class ReportBuilder final : public RecordSink, private CallObserver {
   void OnScaling(ProcessId process, const Scaling& scaling, const TimeSplit& time) override;
   void OnCpuAllowance(const CpuAllowance& allowance) override { times_.OnAllowance(allowance); }
   void OnSource(const SourceChange& change) override { gpu_.OnSource(change); }
-  void OnProcessEnd(const ProcessEnd& end) override { gpu_.OnProcessEnd(end); }
+  void OnProcessEnd(const ProcessEnd& end) override {
+    gpu_.OnProcessEnd(end);
+    ranks_.OnProcessEnd(end.process);
+  }
+  void OnSteps(ProcessId process, const ProcessSteps& steps) override {
+    ranks_.OnSteps(process, steps);
+  }
 
   Grouping grouping_;
   Replay replay_;
   RowTable whole_{grouping_};
   RowTable partial_{grouping_};
   GpuReportBuilder gpu_{replay_.definitions(), replay_.scope()};
+  RankProfiler ranks_{replay_.definitions()};
   Owners owners_;
   ThreadTimes times_;
   std::map<ProcessId, Usage> unscaled_outside_ops_;

@@ -44,15 +44,15 @@ struct Group {
   }
 };
 
-auto IdentityOf(const OpRow& row) {
+}  // namespace
+
+RowIdentity IdentityOf(const OpRow& row) {
   std::vector<std::string> frames;
   frames.reserve(row.stack.size());
   for (const SourceLine& line : row.stack) frames.push_back(line.Frame());
   return std::tuple(row.name, row.shapes, std::move(frames), row.module, row.pid, row.tid,
                     row.thread);
 }
-
-}  // namespace
 
 absl::StatusOr<Grouping> ParseGrouping(std::string_view text) {
   Grouping grouping;
@@ -128,7 +128,7 @@ std::vector<OpRow> RowTable::Rows(const Definitions& definitions, const Owners& 
     return std::get<ContextId>(a->first) < std::get<ContextId>(b->first);
   });
 
-  std::map<decltype(IdentityOf({})), Group> groups;
+  std::map<RowIdentity, Group> groups;
   ContextId described = ContextId::kNone;
   std::vector<SourceLine> stack;
   for (const auto* entry : entries) {

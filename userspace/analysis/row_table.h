@@ -66,6 +66,11 @@ struct OpRow {
   }
 };
 
+// What tells one row from another: its name, and what the grouping has set.
+using RowIdentity = std::tuple<std::string, std::optional<Shapes>, std::vector<std::string>,
+                               std::string, uint32_t, uint32_t, std::string>;
+RowIdentity IdentityOf(const OpRow& row);
+
 // Needed only to group by process or thread.
 struct Owners {
   absl::flat_hash_map<ProcessId, uint32_t> pids;

@@ -27,12 +27,17 @@ std::optional<uint64_t> ActiveCycle(const Schedule& schedule, uint64_t step) {
   return step / CycleLength(schedule);
 }
 
-absl::Status NoStepSelected(const StepSummary& all) {
+uint64_t ShiftOf(const StepShifts& shifts, ProcessId process) {
+  const auto shift = shifts.find(process);
+  return shift != shifts.end() ? shift->second : 0;
+}
+
+absl::Status NoStepSelected(const StepSummary& all, uint64_t first) {
   if (all.count > 0) {
     return Problem(
         absl::StatusCode::kOutOfRange,
-        fmt::format("no step is selected: the capture has steps 0 to {}",
-                    all.count - all.uncounted - 1),
+        fmt::format("no step is selected: the capture has steps {} to {}", first,
+                    first + all.count - all.uncounted - 1),
         "Give --steps within those and active under any --schedule, or record for longer.");
   }
   return Problem(
@@ -89,12 +94,22 @@ std::optional<uint64_t> LengthOf(const Schedule& schedule) {
                                  SaturatingMultiply(CycleLength(schedule), schedule.repeat));
 }
 
-absl::StatusOr<FoundSteps> SelectSteps(FoundSteps found, const Schedule& schedule,
-                                       StepRange range) {
+FoundSteps ShiftSteps(FoundSteps found, const StepShifts& shifts) {
+  for (auto& [process, steps] : found.by_process) {
+    for (Step& step : steps) step.number += ShiftOf(shifts, process);
+  }
+  for (Step& step : found.recent) step.number += ShiftOf(shifts, found.lead);
+  found.summary.slowest.number += ShiftOf(shifts, found.lead);
+  return found;
+}
+
+absl::StatusOr<FoundSteps> SelectSteps(FoundSteps found, const Schedule& schedule, StepRange range,
+                                       const StepShifts& shifts) {
   for (auto& [process, steps] : found.by_process) {
     StepList selected;
     for (Step step : steps) {
       const std::optional<uint64_t> cycle = ActiveCycle(schedule, step.number);
+      step.number += ShiftOf(shifts, process);
       if (!cycle || step.number < range.first || step.number >= range.limit) continue;
       step.cycle = *cycle;
       selected.push_back(step);
@@ -103,7 +118,7 @@ absl::StatusOr<FoundSteps> SelectSteps(FoundSteps found, const Schedule& schedul
   }
   StepStatistics statistics;
   for (const Step& step : StepsOf(found, found.lead)) statistics.Add(step);
-  if (statistics.count() == 0) return NoStepSelected(found.summary);
+  if (statistics.count() == 0) return NoStepSelected(found.summary, ShiftOf(shifts, found.lead));
   const StepList& selected = StepsOf(found, found.lead);
   found.recent.assign(
       selected.end() - static_cast<ptrdiff_t>(std::min(selected.size(), kRecentSteps)),

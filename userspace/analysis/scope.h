@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,9 +29,15 @@ absl::StatusOr<Schedule> ParseSchedule(std::string_view text);
 // The steps after which a schedule is done. Nothing if it has no end.
 std::optional<uint64_t> LengthOf(const Schedule& schedule);
 
-// Leaves the steps that are in `range`, and active under the schedule if there is one. An error if
-// none is left.
-absl::StatusOr<FoundSteps> SelectSteps(FoundSteps found, const Schedule& schedule, StepRange range);
+// What to add to each rank's step numbers, so that a step has one number on all of them.
+using StepShifts = std::map<ProcessId, uint64_t>;
+
+FoundSteps ShiftSteps(FoundSteps found, const StepShifts& shifts);
+
+// Leaves the steps that are active under the schedule if there is one, and in `range` once they are
+// shifted. An error if none is left.
+absl::StatusOr<FoundSteps> SelectSteps(FoundSteps found, const Schedule& schedule, StepRange range,
+                                       const StepShifts& shifts = {});
 
 // A process with no steps of its own, such as a DataLoader worker, goes by the lead's.
 const StepList& StepsOf(const FoundSteps& found, ProcessId process);

@@ -41,6 +41,11 @@ struct StepSummary {
   Step slowest;
 };
 
+struct ProcessSteps {
+  StepSummary summary;
+  StepList recent;
+};
+
 // Statistics in bounded memory: past 100,000 steps the quantiles come from an even sample.
 class StepStatistics {
  public:

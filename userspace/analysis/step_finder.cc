@@ -94,9 +94,9 @@ void StepFinder::OnBeat(const Beat& beat, const std::optional<Step>& step) {
   if (step) beats->second.series.Add(*step);
 }
 
-void StepFinder::OnProcessEnd(ProcessId id, const Scaling& scaling) {
+ProcessSteps StepFinder::OnProcessEnd(ProcessId id, const Scaling& scaling) {
   const auto found = processes_.find(id);
-  if (found == processes_.end()) return;
+  if (found == processes_.end()) return {};
   Process& process = found->second;
   process.scaling = scaling;
   for (auto& [key, candidate] : process.candidates)
@@ -104,10 +104,25 @@ void StepFinder::OnProcessEnd(ProcessId id, const Scaling& scaling) {
   // After a gap in the file it starts again, and its steps go on.
   process.first_op.reset();
   process.work = {};
+  ProcessSteps steps = OwnSteps(process);
   // Workers come and go for as long as a job runs, so only what may be needed is kept.
   const auto [lead, best] = ChooseLead();
   if (id != lead && (!options_.keep_steps || Choose(process).source != best.source))
     processes_.erase(found);
+  return steps;
+}
+
+ProcessSteps StepFinder::OwnSteps(const Process& process) const {
+  const auto [source, candidate] = Choose(process);
+  if (candidate == nullptr) return {};
+  const StepSeries& series = candidate->series;
+  StepSummary summary =
+      series.statistics().Summarize(source, definitions_.TextOf(candidate->marker));
+  // The count must go with the rows, which are scaled up.
+  summary.uncounted = GoesByBeats(process) ? process.scaling.uncounted_steps
+                                           : Scaled(summary.count, process.scaling.all_calls - 1);
+  summary.count = SaturatingAdd(summary.count, summary.uncounted);
+  return {std::move(summary), {series.recent().begin(), series.recent().end()}};
 }
 
 bool StepFinder::HasMade(uint64_t steps) const {
@@ -126,18 +141,11 @@ bool StepFinder::HasMade(uint64_t steps) const {
 FoundSteps StepFinder::Result() const {
   const auto [lead, best] = ChooseLead();
   if (best.candidate == nullptr) return {.summary = {.marker = options_.step_on}};
-  FoundSteps found{
-      .summary = best.candidate->series.statistics().Summarize(
-          best.source, definitions_.TextOf(best.candidate->marker)),
-      .lead = lead,
-      .lead_thread = best.candidate->thread,
-      .recent = {best.candidate->series.recent().begin(), best.candidate->series.recent().end()}};
-  // The count must go with the rows, which are scaled up.
-  const Process& leader = processes_.at(lead);
-  found.summary.uncounted = GoesByBeats(leader)
-                                ? leader.scaling.uncounted_steps
-                                : Scaled(found.summary.count, leader.scaling.all_calls - 1);
-  found.summary.count = SaturatingAdd(found.summary.count, found.summary.uncounted);
+  ProcessSteps own = OwnSteps(processes_.at(lead));
+  FoundSteps found{.summary = std::move(own.summary),
+                   .lead = lead,
+                   .lead_thread = best.candidate->thread,
+                   .recent = std::move(own.recent)};
   for (const auto& [id, process] : processes_) {
     const Choice choice = Choose(process);
     if (choice.source == best.source) found.by_process[id] = choice.candidate->series.steps();

@@ -45,7 +45,8 @@ class StepFinder {
   void OnGap(ProcessId id);
   // `step` is the one that the beat ends, if its beginning is known.
   void OnBeat(const Beat& beat, const std::optional<Step>& step);
-  void OnProcessEnd(ProcessId id, const Scaling& scaling = {});
+  // Returns its own steps, whichever process leads.
+  ProcessSteps OnProcessEnd(ProcessId id, const Scaling& scaling = {});
 
   // Whether the job has certainly made that many steps, by the source that will be chosen.
   bool HasMade(uint64_t steps) const;
@@ -85,6 +86,7 @@ class StepFinder {
   Candidate& CandidateOf(Process& process, StepSource source, NameId marker, uint32_t thread) const;
   bool IsOutermostLabel(const OpEnter& enter, Callers callers, std::string_view prefix) const;
   Choice Choose(const Process& process) const;
+  ProcessSteps OwnSteps(const Process& process) const;
   bool GoesByBeats(const Process& process) const;
   std::pair<ProcessId, Choice> ChooseLead() const;
 

@@ -1,7 +1,8 @@
 torchtrace_add_layer(cli
-  SOURCES arguments.cc capture_file.cc console.cc diff_command.cc doctor_command.cc export_command.cc
-          export_target.cc memory_command.cc output_file.cc output_folder.cc record_command.cc
-          recording_session.cc report_command.cc snapshot_command.cc terminal.cc top_command.cc
+  SOURCES arguments.cc capture_file.cc console.cc diff_command.cc doctor_command.cc
+          export_command.cc export_target.cc job_captures.cc memory_command.cc output_file.cc
+          output_folder.cc rank_export.cc record_command.cc recording_session.cc report_command.cc
+          snapshot_command.cc terminal.cc top_command.cc
   PUBLIC torchtrace_output torchtrace_record
   PRIVATE cli11)
 

@@ -185,6 +185,10 @@ class Parser {
   }
 
   absl::StatusOr<Command> Exporting() {
+    if (!export_.other_ranks.empty() && export_.format != "tensorboard") {
+      return UsageError("several captures are for --format tensorboard",
+                        "Export each of them alone.");
+    }
     if (export_.query.grouping != Grouping{} && export_.format != "csv") {
       return UsageError("--group-by is for --format csv",
                         "Leave it out: the other formats keep every stack or every call.");

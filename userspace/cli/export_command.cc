@@ -10,7 +10,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/export_target.h"
-#include "cli/output_folder.h"
+#include "cli/rank_export.h"
 #include "output/chrome_trace.h"
 #include "output/export_format.h"
 #include "output/flame_graph.h"
@@ -50,10 +50,8 @@ class Exporter {
 
  private:
   absl::Status ExportTensorboard() const {
-    const auto make_file =
-        [&](const std::string& name) -> absl::StatusOr<std::unique_ptr<PendingFile>> {
-      TT_RETURN_IF_ERROR(MakeOutputFolder(command_.output));
-      return ExportFile::Create(std::filesystem::path(command_.output) / name, Compression::kGzip);
+    const auto make_file = [&](const std::string& name) {
+      return CreateTraceFile(command_.output, name);
     };
     TT_ASSIGN_OR_RETURN(const size_t traces, WriteTensorboardTraces(survey_, source_, make_file));
     if (traces == 0) return NoCalls();
@@ -243,16 +241,10 @@ class Exporter {
   CaptureSource source_;
 };
 
-void SayWarnings(const Coverage& coverage) {
-  for (const std::string& warning : coverage.warnings) Say("warning: " + warning);
-  if (coverage.lost_events == 0) return;
-  Say(fmt::format("warning: the recording lost {}, so the export lacks the calls of that time",
-                  FormatCountOf(coverage.lost_events, "event")));
-}
-
 }  // namespace
 
 absl::StatusOr<int> Run(const ExportCommand& command) {
+  if (!command.other_ranks.empty()) return ExportRanks(command);
   TT_ASSIGN_OR_RETURN(const ExportFormat format, ParseExportFormat(command.format));
   TT_ASSIGN_OR_RETURN(const Metric metric, ParseMetric(command.metric));
   TT_ASSIGN_OR_RETURN(CaptureFile file, CaptureFile::Open(command.file));
@@ -263,7 +255,7 @@ absl::StatusOr<int> Run(const ExportCommand& command) {
   }
   const auto source = [&](RecordSink& sink) { return file.Read(sink); };
   TT_ASSIGN_OR_RETURN(const Survey survey, SurveyCapture(command.query, source));
-  SayWarnings(survey.coverage);
+  SayExportWarnings(survey.coverage);
   if (metric == Metric::kGpu && !survey.coverage.has_gpu_times) {
     return Problem(absl::StatusCode::kNotFound,
                    "the capture has no GPU time, which the metric gpu needs", kHowToGetKernelTimes);

@@ -29,4 +29,11 @@ class ExportFile final : public PendingFile {
   ByteStream stream_;
 };
 
+// A gzipped file in `folder`, which is made if need be.
+absl::StatusOr<std::unique_ptr<PendingFile>> CreateTraceFile(const std::string& folder,
+                                                             const std::string& name);
+
+// What an export lacks of the job.
+void SayExportWarnings(const Coverage& coverage);
+
 }  // namespace torchtrace

@@ -1,8 +1,10 @@
-// torchtrace report FILE
+// torchtrace report FILE…
 #include "cli/report_command.h"
 
-#include "cli/capture_file.h"
+#include <fmt/format.h>
+
 #include "cli/console.h"
+#include "cli/job_captures.h"
 #include "output/report_json.h"
 #include "output/report_table.h"
 
@@ -20,13 +22,20 @@ absl::Status PrintReport(const Report& report, const ReportOptions& options) {
 }
 
 absl::StatusOr<int> Run(const ReportCommand& command) {
-  TT_ASSIGN_OR_RETURN(CaptureFile file, CaptureFile::Open(command.files.front()));
-  const auto source = [&](RecordSink& sink) { return file.Read(sink); };
-  ReportBuilder builder = FirstPass(command.report.query);
-  TT_RETURN_IF_ERROR(source(builder));
-  TT_ASSIGN_OR_RETURN(const Report report, FinishReport(builder, command.report.query, source));
-  TT_RETURN_IF_ERROR(PrintReport(report, command.report));
-  return kExitDone;
+  const Query& query = command.report.query;
+  if (command.files.size() == 1) {
+    TT_ASSIGN_OR_RETURN(const Report report, ReadReport(command.files.front(), query));
+    TT_RETURN_IF_ERROR(PrintReport(report, command.report));
+    return kExitDone;
+  }
+  // One machine's lost capture must not hide the others, nor pass unnoticed.
+  TT_ASSIGN_OR_RETURN(JobReport job, ReadJobReport(command.files, query));
+  for (const absl::Status& failure : job.left_out)
+    job.report.coverage.warnings.insert(fmt::format("Left out: {}.", CauseOf(failure)));
+  TT_RETURN_IF_ERROR(PrintReport(job.report, command.report));
+  if (job.left_out.empty()) return kExitDone;
+  return Explain(job.left_out.front(), fmt::format("the report lacks {} of {} captures",
+                                                   job.left_out.size(), command.files.size()));
 }
 
 }  // namespace torchtrace

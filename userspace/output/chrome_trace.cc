@@ -358,8 +358,14 @@ absl::StatusOr<uint64_t> WriteChromeTrace(const Survey& survey, CaptureSource so
   uint64_t calls = 0;
   std::optional<ChromeTrace> trace;
   std::optional<Timeline> timeline;
+  // A trace has one rank, so that of several ranks goes by the lowest.
+  TracePart part;
+  if (!survey.ranks.empty())
+    part = {std::ranges::min_element(survey.ranks, {}, [](auto& entry) { return entry.second; })
+                ->second,
+            survey.world_size};
   const auto add = [&](const auto& entry) {
-    if (!trace) trace.emplace(survey, *timeline, TracePart{}, out);
+    if (!trace) trace.emplace(survey, *timeline, part, out);
     trace->Add(entry);
     ++calls;
   };

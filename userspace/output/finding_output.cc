@@ -24,6 +24,7 @@ void WriteFindings(JsonWriter& json, const std::vector<Finding>& findings, Findi
   json.Key("findings").Objects(findings, [&](const Finding& finding) {
     json.Member("kind", finding.kind);
     json.Member("pid", finding.pid);
+    if (finding.rank) json.Member("rank", *finding.rank);
     if (subject == FindingSubject::kMemory) {
       json.Member("bytes_per_second", static_cast<int64_t>(std::llround(finding.bytes_per_second)));
     } else {

@@ -5,6 +5,7 @@
 #include "output/finding_output.h"
 #include "output/gpu_output.h"
 #include "output/json_writer.h"
+#include "output/rank_output.h"
 #include "output/time_output.h"
 
 namespace torchtrace {
@@ -140,6 +141,7 @@ std::string FormatReportJson(const Report& report, const ReportView& view) {
     });
     WriteTime(json, report.time, view.rows);
     WriteGpu(json, report, view.rows);
+    WriteRanks(json, report.ranks);
     json.Member("unsized_frees", coverage.unsized_frees);
     json.Key("processes").Array([&] {
       for (const ProcessSummary& process : coverage.processes) WriteProcess(json, process);

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "output/finding_output.h"
 #include "output/gpu_output.h"
+#include "output/rank_output.h"
 #include "output/row_grid.h"
 #include "output/time_output.h"
 
@@ -164,6 +165,7 @@ std::string FormatReportTable(const Report& report, const ReportView& view, size
   }
   text += FormatTimeText(report.time, width);
   text += FormatGpuText(report, view.rows, width);
+  text += FormatRankText(report.ranks, view.rows, width);
   return report.findings.empty() ? text : text + '\n' + FormatFindings(report.findings, width);
 }
 

@@ -22,29 +22,33 @@ struct PlannedTrace {
   Nanos begin = 0;
 };
 
-std::map<TraceKey, PlannedTrace> PlanTraces(const Survey& survey) {
-  const auto& workers = survey.steps.by_process;
-  std::map<TraceKey, PlannedTrace> plan;
-  size_t rank = 0;
-  for (const auto& [worker, steps] : workers) {
-    for (const Step& step : steps) {
-      plan.try_emplace({worker, step.cycle}, PlannedTrace{plan.size() / kMaxOpenTraces,
-                                                          {rank, workers.size(), step.cycle},
-                                                          step.begin});
-    }
-    ++rank;
-  }
-  if (plan.empty()) plan[{survey.steps.lead, 0}] = {.begin = survey.coverage.info.time};
-  return plan;
+// The job's ranks. If it has none, the processes that make steps, in the order in which they came.
+std::map<ProcessId, uint32_t> WorkersOf(const Survey& survey) {
+  if (!survey.ranks.empty()) return survey.ranks;
+  std::map<ProcessId, uint32_t> workers;
+  for (const auto& [process, steps] : survey.steps.by_process)
+    workers.emplace(process, static_cast<uint32_t>(workers.size()));
+  if (workers.empty()) workers[survey.steps.lead] = 0;
+  return workers;
 }
 
-TraceKey KeyOf(const Survey& survey, const Slice& slice) {
-  const FoundSteps& found = survey.steps;
-  const ProcessId process = slice.thread.process;
-  const ProcessId worker = found.by_process.contains(process) ? process : found.lead;
-  // A call that ends its step belongs to that one, and not to the next.
-  const Step* step = StepAt(StepsOf(found, worker), std::max(slice.begin, slice.end - 1));
-  return {worker, step != nullptr ? step->cycle : 0};
+std::map<TraceKey, PlannedTrace> PlanTraces(const Survey& survey) {
+  const std::map<ProcessId, uint32_t> workers = WorkersOf(survey);
+  const size_t world_size = std::max<size_t>(survey.world_size, workers.size());
+  std::map<TraceKey, PlannedTrace> plan;
+  for (const auto& [worker, rank] : workers) {
+    const StepList& steps = StepsOf(survey.steps, worker);
+    for (const Step& step : steps) {
+      plan.try_emplace(
+          {worker, step.cycle},
+          PlannedTrace{plan.size() / kMaxOpenTraces, {rank, world_size, step.cycle}, step.begin});
+    }
+    if (!steps.empty()) continue;
+    plan.try_emplace(
+        {worker, 0},
+        PlannedTrace{plan.size() / kMaxOpenTraces, {rank, world_size}, survey.coverage.info.time});
+  }
+  return plan;
 }
 
 // HOST_PID.TIME, as torch.profiler.tensorboard_trace_handler has it.
@@ -82,8 +86,7 @@ class Pass {
   };
 
   void Add(TimelineCall entry) {
-    if (entry.forward && KeyOf(survey_, *entry.forward) != KeyOf(survey_, entry.slice))
-      entry.forward.reset();
+    if (entry.forward && KeyOf(*entry.forward) != KeyOf(entry.slice)) entry.forward.reset();
     if (ChromeTrace* trace = TraceOf(entry.slice)) trace->Add(entry);
   }
 
@@ -93,9 +96,26 @@ class Pass {
     if (ChromeTrace* trace = TraceOf({0, {entry.work.process, 0}, time, time})) trace->Add(entry);
   }
 
+  // A helper goes with the rank whose variables it has inherited, or else with the lead.
+  ProcessId WorkerOf(ProcessId process) const {
+    if (workers_.contains(process)) return process;
+    const std::optional<uint32_t> inherited = timeline_.ProcessOf(process).rank.index;
+    for (const auto& [worker, rank] : survey_.ranks) {
+      if (rank == inherited) return worker;
+    }
+    return workers_.contains(survey_.steps.lead) ? survey_.steps.lead : workers_.begin()->first;
+  }
+
+  TraceKey KeyOf(const Slice& slice) const {
+    const ProcessId worker = WorkerOf(slice.thread.process);
+    // A call that ends its step belongs to that one, and not to the next.
+    const Step* step = StepAt(StepsOf(survey_.steps, worker), std::max(slice.begin, slice.end - 1));
+    return {worker, step != nullptr ? step->cycle : 0};
+  }
+
   // Null if it is for another pass, or after an error.
   ChromeTrace* TraceOf(const Slice& slice) {
-    const TraceKey key = KeyOf(survey_, slice);
+    const TraceKey key = KeyOf(slice);
     const auto planned = plan_.find(key);
     if (!status_.ok() || planned == plan_.end() || planned->second.pass != number_) return nullptr;
     if (!traces_.contains(key)) {
@@ -115,6 +135,7 @@ class Pass {
   }
 
   const Survey& survey_;
+  const std::map<ProcessId, uint32_t> workers_ = WorkersOf(survey_);
   const std::map<TraceKey, PlannedTrace>& plan_;
   size_t number_;
   TraceFileMaker make_file_;

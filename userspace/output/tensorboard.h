@@ -1,5 +1,5 @@
 // Traces for TensorBoard's PyTorch plugin: one for each worker and cycle of the schedule. A worker
-// is a process that makes steps, and the other processes go with the lead.
+// is a rank, or in a job that has none a process that makes steps.
 #pragma once
 
 #include <cstddef>

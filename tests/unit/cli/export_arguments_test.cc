@@ -35,6 +35,7 @@ TEST(ExportArguments, WrongUsageSaysWhatIsRight) {
   EXPECT_THAT(Complaint({"--format", "csv", "--metric", "m", "-o", "x"}), HasSubstr("Use cpu"));
   EXPECT_THAT(Complaint({"--format", "pprof", "--group-by", "module", "-o", "x"}),
               HasSubstr("is for --format csv"));
+  EXPECT_THAT(Complaint({"g", "--format", "chrome", "-o", "x"}), HasSubstr("Export each"));
   EXPECT_THAT(Complaint({"--format", "tensorboard", "-o", "-"}), HasSubstr("writes a folder"));
 }
 
