@@ -81,10 +81,13 @@ RankReport NumberRanks(std::vector<RankProfile> profiles) {
       report.is_numbered_by_order |= !HasOwnNumber(profiles[i], all);
     }
   }
+  std::map<std::string, size_t> machines;
+  for (const RankProfile& profile : profiles) machines.try_emplace(profile.host, machines.size());
   std::ranges::stable_sort(ranks, {}, [&](size_t i) {
     const RankProfile& profile = profiles[i];
-    return std::tuple(report.is_numbered_by_order ? 0 : profile.process.rank.index.value_or(0),
-                      profile.capture, profile.process.pid);
+    return report.is_numbered_by_order
+               ? std::pair<size_t, size_t>(machines.at(profile.host), profile.process.pid)
+               : std::pair<size_t, size_t>(profile.process.rank.index.value_or(0), profile.capture);
   });
   for (const size_t i : ranks) {
     const Rank rank = profiles[i].process.rank;

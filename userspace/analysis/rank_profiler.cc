@@ -39,7 +39,7 @@ std::vector<Nanos> InOrder(const std::deque<Nanos>& times) {
 }  // namespace
 
 void RankProfiler::OnProcess(const ProcessStart& start) {
-  if (processes_.size() < kMostProfiledProcesses)
+  if (processes_.size() < kMostProfiledProcesses && start.rank.world_size != 1)
     processes_.try_emplace(start.process, Process{start});
 }
 
@@ -53,10 +53,30 @@ void RankProfiler::OnCall(const Call& call) {
   process.has_collectives = true;
   // It has only been queued. But if no wait is sampled, that was short, and it ended about now.
   KeepLatest(process.collective_ends, call.end());
-  process.awaits_last_collective = true;
+  process.last_is_a_call = true;
 }
 
-void RankProfiler::OnSample(const Sample& sample, const StackFacts& facts) {
+void RankProfiler::OnWait(Process& process, Nanos end, const StackFacts& facts,
+                          bool in_window) const {
+  process.has_collectives = true;
+  process.last_is_a_call &= in_window;
+  // The end of that call is yet to come.
+  if (in_window && !facts.ops.empty() &&
+      definitions_.TextOf(facts.ops.back()).starts_with("c10d::"))
+    return;
+  if (process.last_is_a_call) process.collective_ends.pop_back();
+  KeepLatest(process.collective_ends, end);
+}
+
+// A rank that hangs runs no collective, but it has a process group's threads.
+void RankProfiler::OnThreadName(const ThreadName& name) {
+  const auto found = processes_.find(name.thread.process);
+  if (found != processes_.end() &&
+      (name.name.starts_with("pt_gloo") || name.name.starts_with("pt_nccl")))
+    found->second.has_collectives = true;
+}
+
+void RankProfiler::OnSample(const Sample& sample, const StackFacts& facts, bool in_window) {
   const auto found = processes_.find(sample.thread.process);
   if (found == processes_.end() || sample.is_in_pool) return;
   Process& process = found->second;
@@ -71,11 +91,7 @@ void RankProfiler::OnSample(const Sample& sample, const StackFacts& facts) {
   const uint32_t blocked = sample.blocked > 0 ? SiteOf(sample, facts, true) : 0;
   const bool awaited =
       sample.blocked > 0 && sites_[blocked]->first.kind == RankSite::Kind::kCollective;
-  if (awaited) {
-    process.has_collectives = true;
-    if (std::exchange(process.awaits_last_collective, false)) process.collective_ends.pop_back();
-    KeepLatest(process.collective_ends, sample.time);
-  }
+  if (awaited) OnWait(process, sample.time, facts, in_window);
   if (!is_main && !process.threads.contains(sample.thread.tid) &&
       (!(is_in_op || awaited) || process.threads.size() >= kMostProfiledThreads))
     return;
@@ -185,8 +201,7 @@ void RankProfiler::OnProcessEnd(ProcessId id) {
   const auto found = processes_.find(id);
   if (found == processes_.end() || found->second.has_collectives) return;
   const Rank& rank = found->second.start.rank;
-  if (rank.source == RankSource::kNone || rank.is_inherited || rank.world_size == 1)
-    processes_.erase(found);
+  if (rank.source == RankSource::kNone || rank.is_inherited) processes_.erase(found);
 }
 
 std::vector<RankSite> RankProfiler::Sites() const {

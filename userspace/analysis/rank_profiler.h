@@ -23,7 +23,8 @@ class RankProfiler {
   // As in CallObserver.
   void OnProcess(const ProcessStart& start);
   void OnCall(const Call& call);
-  void OnSample(const Sample& sample, const StackFacts& facts);
+  void OnThreadName(const ThreadName& name);
+  void OnSample(const Sample& sample, const StackFacts& facts, bool in_window);
   void OnWork(const GpuWork& work, const Launcher* launch, bool in_scope);
   void OnSteps(ProcessId id, const ProcessSteps& steps);
   void OnProcessEnd(ProcessId id);
@@ -53,7 +54,7 @@ class RankProfiler {
     std::map<uint32_t, Thread> threads;
     SlicedTimes gpu_times;
     std::deque<Nanos> collective_ends;
-    bool awaits_last_collective = false;
+    bool last_is_a_call = false;  // Of this window, so any wait until the next call is its own.
     std::deque<Nanos> collective_kernel_ends;
     ProcessSteps steps;
   };
@@ -66,6 +67,7 @@ class RankProfiler {
   };
   using SiteKey = std::pair<RankSite, std::optional<UnreadWait>>;
 
+  void OnWait(Process& process, Nanos end, const StackFacts& facts, bool in_window) const;
   Place ReadPlace(StackId stack, const StackFacts& facts) const;
   // The key of a sample's running time, or of its blocked time.
   uint32_t SiteOf(const Sample& sample, const StackFacts& facts, bool blocked);

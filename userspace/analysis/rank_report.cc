@@ -149,9 +149,14 @@ void WarnOfUnalignedRanks(const RankRow& reference, RankReport& report) {
   std::vector<uint32_t> alike;
   std::vector<uint32_t> unlike;
   for (RankRow& row : report.rows) {
-    if (row.alignment != Alignment::kNone || !row.is_compared) continue;
+    // Sharing a machine makes no job of processes that have no ranks to show for it.
+    const bool is_in_doubt =
+        row.alignment == Alignment::kNone || (report.is_numbered_by_order && &row != &reference &&
+                                              row.alignment == Alignment::kSameCapture);
+    if (!is_in_doubt || !row.is_compared) continue;
     row.is_compared = SeemsOfOneJob(reference, row);
-    (row.is_compared ? alike : unlike).push_back(row.rank);
+    if (!row.is_compared) unlike.push_back(row.rank);
+    if (row.is_compared && row.alignment == Alignment::kNone) alike.push_back(row.rank);
   }
   if (!alike.empty()) {
     report.warnings.push_back(fmt::format(
@@ -160,10 +165,10 @@ void WarnOfUnalignedRanks(const RankRow& reference, RankReport& report) {
         ListRanks(alike), reference.rank));
   }
   if (!unlike.empty()) {
-    report.warnings.push_back(fmt::format(
-        "The program or the pace of {} is not rank {}'s, and no collectives match. That seems "
-        "another job or another phase, and is not compared.",
-        ListRanks(unlike), reference.rank));
+    report.warnings.push_back(
+        fmt::format("The program or the pace of {} is not rank {}'s. That seems "
+                    "another job or another phase, and is not compared.",
+                    ListRanks(unlike), reference.rank));
   }
 }
 

@@ -43,7 +43,7 @@ void ReportBuilder::OnOutsideOps(ThreadId thread, const Usage& usage) {
 
 void ReportBuilder::OnSample(const Sample& sample, const StackFacts& facts, bool in_window) {
   times_.OnSample(sample, facts);
-  ranks_.OnSample(sample, facts);
+  ranks_.OnSample(sample, facts, in_window);
   // Between windows no label is seen, so the samples of one would be only a part.
   whole_.AddSample(sample, facts, in_window || !replay_.scope().label.empty());
 }
@@ -69,6 +69,7 @@ void ReportBuilder::OnProcess(const ProcessStart& start) {
 
 void ReportBuilder::OnThreadName(const ThreadName& name) {
   times_.OnName(name);
+  ranks_.OnThreadName(name);
   if (grouping_.thread) owners_.thread_names[name.thread] = name.name;
 }
 

@@ -238,7 +238,7 @@ class StragglerCase {
   std::string AmountOf(double share) const {
     return straggler_.mean_step > 0
                ? FormatDuration(Scaled(straggler_.mean_step, share)) + " a step"
-               : FormatDuration(Scaled(straggler_.wall, share));
+               : FormatDuration(Scaled(straggler_.wall, share)) + " in all";
   }
 
   const RankReport& ranks_;

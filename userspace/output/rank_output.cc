@@ -99,7 +99,7 @@ std::string FormatRankText(const RankReport& ranks, size_t rows, size_t width) {
     text += Wrap("The slowest may be a rank that is not here", width);
   if (ranks.is_numbered_by_order) {
     text +=
-        Wrap("Their environments give no ranks, so they are numbered by capture and by PID", width);
+        Wrap("Their environments give no ranks, so they are numbered by machine and by PID", width);
   }
   return text;
 }

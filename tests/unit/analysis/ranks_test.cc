@@ -332,6 +332,23 @@ TEST(Ranks, OfTwoJobsOnAMachineAreNotCompared) {
   EXPECT_THAT(report.coverage.warnings, ElementsAre(HasSubstr("several jobs")));
 }
 
+TEST(Ranks, WithNoNumbersAndOtherProgramsAreNotCompared) {
+  std::vector<MadeUpRank> ranks = SlowPairOnOneMachine();
+  ranks[0].rank = ranks[1].rank = {};
+  ranks[1].file = "/other/serve.py";
+  EXPECT_THAT(MadeUpCapture(ranks).Build().findings, IsEmpty());
+}
+
+TEST(Ranks, OneThatHangsIsKnownByItsThreads) {
+  const NameId file{10};
+  const Sample asleep{.time = kSecond, .thread = kMain, .blocked = kSecond, .stack = StackId{1}};
+  std::vector<Record> events = {Name{file, "train.py"}, StackFrame{StackId{1}, {}, file, file, 7},
+                                asleep};
+  EXPECT_THAT(ReportOf(Recording(events, kSecond)).ranks.rows, IsEmpty());
+  events.emplace_back(ThreadName{kWorker, "pt_gloo_runloop"});
+  EXPECT_EQ(ReportOf(Recording(events, kSecond)).ranks.rows.at(0).own[Activity::kBlocked], kSecond);
+}
+
 TEST(SlicedTimes, SumsAnyStretchOfALongTime) {
   SlicedTimes times;
   for (Nanos second = 0; second < 10'000; ++second)
