@@ -26,7 +26,7 @@ optimizer = torch.optim.AdamW(model.parameters())
 os.write(1, f"{os.getpid()}\\n".encode())
 while True:
     if dist.get_rank() == 1:
-        time.sleep(0.02)
+        time.sleep(0.05)
     optimizer.zero_grad()
     model(torch.randn(4, 16, 64)).square().mean().backward()
     optimizer.step()

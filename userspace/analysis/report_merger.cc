@@ -87,7 +87,8 @@ void ReportMerger::AddRows(std::vector<OpRow> rows, size_t owner, MergedRows& me
 std::vector<OpRow> ReportMerger::FinishRows(MergedRows merged) {
   std::vector<OpRow> rows;
   rows.reserve(merged.size());
-  for (auto& [identity, entry] : merged) {
+  for (auto& identified : merged) {
+    MergedRow& entry = identified.second;
     const auto top = std::ranges::max_element(entry.top_lines, {},
                                               [](const auto& line) { return line.second.first; });
     if (top != entry.top_lines.end()) entry.row.top_line = top->second.second;
