@@ -15,7 +15,7 @@ namespace {
 
 // Readers take one trace for each rank, and would drop the others without a word.
 absl::Status CheckOneOfEachRank(const std::vector<std::string>& paths, const RankReport& ranks) {
-  constexpr std::string_view kRemedy = "Give one capture of each rank of one job.";
+  constexpr std::string_view kOneOfEach = "Give one capture of each rank of one job.";
   std::vector<bool> has_rank(paths.size());
   const RankRow* previous = nullptr;
   for (const RankRow& row : ranks.rows) {
@@ -24,7 +24,7 @@ absl::Status CheckOneOfEachRank(const std::vector<std::string>& paths, const Ran
       return Problem(absl::StatusCode::kInvalidArgument,
                      fmt::format("rank {} is in both {} and {}", row.rank, previous->profile.file,
                                  row.profile.file),
-                     kRemedy);
+                     kOneOfEach);
     }
     previous = &row;
     has_rank[row.profile.capture] = true;
@@ -34,7 +34,7 @@ absl::Status CheckOneOfEachRank(const std::vector<std::string>& paths, const Ran
   return Problem(absl::StatusCode::kInvalidArgument,
                  fmt::format("no process in {} has a rank or ran a collective",
                              paths[without - has_rank.begin()]),
-                 kRemedy);
+                 kOneOfEach);
 }
 
 // The moment from which every trace counts: when the first rank was first seen.
