@@ -29,7 +29,7 @@ class ReportMerger {
     std::map<std::string, std::pair<Nanos, SourceLine>> top_lines;
   };
   // Rows of a process or a thread stay apart by capture, since machines reuse PIDs.
-  using MergedRows = std::map<std::pair<RowIdentity, size_t>, MergedRow>;
+  using MergedRows = std::map<std::pair<OpRowKey, size_t>, MergedRow>;
   struct Warning {
     std::string first_file;
     size_t files = 0;

@@ -46,7 +46,7 @@ struct Group {
 
 }  // namespace
 
-RowIdentity IdentityOf(const OpRow& row) {
+OpRowKey IdentityOf(const OpRow& row) {
   std::vector<std::string> frames;
   frames.reserve(row.stack.size());
   for (const SourceLine& line : row.stack) frames.push_back(line.Frame());
@@ -128,7 +128,7 @@ std::vector<OpRow> RowTable::Rows(const Definitions& definitions, const Owners& 
     return std::get<ContextId>(a->first) < std::get<ContextId>(b->first);
   });
 
-  std::map<RowIdentity, Group> groups;
+  std::map<OpRowKey, Group> groups;
   ContextId described = ContextId::kNone;
   std::vector<SourceLine> stack;
   for (const auto* entry : entries) {

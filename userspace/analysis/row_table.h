@@ -67,9 +67,9 @@ struct OpRow {
 };
 
 // What tells one row from another: its name, and what the grouping has set.
-using RowIdentity = std::tuple<std::string, std::optional<Shapes>, std::vector<std::string>,
-                               std::string, uint32_t, uint32_t, std::string>;
-RowIdentity IdentityOf(const OpRow& row);
+using OpRowKey = std::tuple<std::string, std::optional<Shapes>, std::vector<std::string>,
+                            std::string, uint32_t, uint32_t, std::string>;
+OpRowKey IdentityOf(const OpRow& row);
 
 // Needed only to group by process or thread.
 struct Owners {
