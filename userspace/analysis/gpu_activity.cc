@@ -12,11 +12,14 @@ constexpr size_t kMaxDevices = 256;
 
 }  // namespace
 
+bool IsCommunicationKernel(std::string_view name) {
+  if (name.starts_with("void ")) name.remove_prefix(5);
+  return name.starts_with("nccl") || name.starts_with("nvshmem");
+}
+
 WorkClass ClassOfWork(WorkKind kind, std::string_view name) {
   if (kind != WorkKind::kKernel) return WorkClass::kTransfer;
-  if (name.starts_with("void ")) name.remove_prefix(5);
-  return name.starts_with("nccl") || name.starts_with("nvshmem") ? WorkClass::kCommunication
-                                                                 : WorkClass::kCompute;
+  return IsCommunicationKernel(name) ? WorkClass::kCommunication : WorkClass::kCompute;
 }
 
 std::string_view NameOf(WorkClass kind) {

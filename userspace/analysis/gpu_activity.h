@@ -16,6 +16,7 @@ namespace torchtrace {
 
 enum class WorkClass : uint8_t { kCompute, kCommunication, kTransfer };
 
+bool IsCommunicationKernel(std::string_view name);
 WorkClass ClassOfWork(WorkKind kind, std::string_view name);
 std::string_view NameOf(WorkClass kind);  // "compute"
 

@@ -114,6 +114,7 @@ void VisitFields(Fields& fields, R& record) {
   fields.Optional(13, record.correlation);
   fields.Number(14, record.may_run_nothing);
   fields.Number(15, record.reading);
+  fields.Number(16, record.revises_start);
 }
 
 template <typename Fields, MaybeConst<Sample> R>

@@ -216,6 +216,7 @@ struct OpEnter {
   std::optional<uint32_t> correlation;   // CUPTI's id for a call of CUDA's, which its work carries.
   bool may_run_nothing = false;          // Such a call was made while a graph was being captured.
   uint32_t reading = 0;  // What reading its stack and inputs took before `time`, in kReadingUnit.
+  bool revises_start = false;  // The module's last start was in the middle of a call.
 
   bool operator==(const OpEnter&) const = default;
 };

@@ -23,6 +23,7 @@ std::string FormatFindings(const std::vector<Finding>& findings, size_t width) {
 void WriteFindingMembers(JsonWriter& json, const Finding& finding, FindingSubject subject) {
   json.Member("kind", finding.kind);
   json.Member("pid", finding.pid);
+  if (finding.rank) json.Member("rank", *finding.rank);
   if (subject == FindingSubject::kMemory) {
     json.Member("bytes_per_second", static_cast<int64_t>(std::llround(finding.bytes_per_second)));
   } else {

@@ -39,7 +39,10 @@ class BeatFinder {
  private:
   using Counts = absl::flat_hash_map<uint32_t, uint32_t>;  // By call.
   struct Module {
-    uint32_t starts = 0;  // In this window.
+    using Place = std::pair<ContextId, NameId>;
+
+    std::map<Place, uint32_t> starts;
+    std::optional<Place> last_start;  // In this window.
     uint64_t ops = 0;
     Counts at_start;
     std::optional<Counts> steady;  // The ops that each whole step has made equally often.
@@ -47,7 +50,7 @@ class BeatFinder {
   };
 
   void OnMarker(BeatSite site, ContextId context);
-  void OnModuleStart(NameId name);
+  void OnModuleStart(const OpEnter& enter);
   void ChooseByModule();
 
   const Interner& names_;

@@ -326,7 +326,7 @@ void ProcessTranslator::Place(Thread& thread, const DecodedCall& decoded, OpenCa
     call.enter.context = thread.context;
     // An op under one that was not recorded would look like a call from Python.
     if (!thread.early_op && !IsGpuCall(call.enter.kind))
-      call.enter.starts_module = thread.module_calls.OnOp(thread.python, call.enter.name);
+      thread.module_calls.OnOp(thread.python, call.enter);
   }
   if (decoded.kind != OpKind::kBackward) return;
   call.in_backward = true;
