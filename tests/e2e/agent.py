@@ -73,7 +73,7 @@ class Prometheus(Child):
 
     def __init__(self, agent, folder):
         rules = re.sub(r"(\[|for: )(\d+)m", r"\1\2s", (DEPLOY / "alerts.yml").read_text())
-        (folder / "rules.yml").write_text(rules.replace("3600", "60"))
+        (folder / "rules.yml").write_text(rules.replace("3600", "150"))
         targets = [{"targets": [agent.url.removeprefix("http://")]}]
         settings = {
             "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},

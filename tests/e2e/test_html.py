@@ -4,12 +4,13 @@ import collections
 import functools
 import json
 import re
+import subprocess
 from contextlib import closing
 
 import pytest
 
 from browser import Browser
-from harness import TARGETS, Target, line_of, named, rows_by_name, workplace
+from harness import TARGETS, Target, line_of, named, rows_by_name, wait_until, workplace
 from report_page import ReportPage, figure_of, one, table, with_text
 from test_export import HOSTILE_NAMES, printable, read_events, read_folded
 
@@ -53,10 +54,18 @@ def captures(binary, python, on_the_stand_in):
             tracer.stop()
             return tracer.capture
 
+        def has_enough(capture):
+            """A loaded machine takes longer over its readings of memory."""
+            command = [binary, "memory", capture, "--json"]
+            result = subprocess.run(command, capture_output=True, check=False)
+            memory = json.loads(result.stdout) if result.returncode == 0 else {"duration_ns": 0}
+            return memory["duration_ns"] >= 2.5e9 and memory["processes"]
+
         def watch(name, *options):
             job("slow.py").call("start", name)
             tracer = torchtrace.start("-p", job("slow.py").pid, *options)
-            tracer.finish()
+            wait_until(lambda: has_enough(tracer.capture), 120, rest=0.5)
+            tracer.stop()
             job("slow.py").call("stop")
             return tracer.capture
 
@@ -65,9 +74,9 @@ def captures(binary, python, on_the_stand_in):
             hostile=lambda: exactly("exported.py", ("work_under", NAMES)),
             idle=lambda: exactly("exported.py"),
             gpu=lambda: exactly("gpu.py", ("train", 3), ("run_out",)),
-            starved=lambda: watch("starved", "-d3", "--exact"),
-            windowed=lambda: watch("dense_training", "-d3"),
-            sampled=lambda: watch("convolving", "-d2", "--budget=0"),
+            starved=lambda: watch("starved", "--exact"),
+            windowed=lambda: watch("dense_training"),
+            sampled=lambda: watch("convolving", "--budget=0"),
         )
 
 

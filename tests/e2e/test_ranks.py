@@ -144,7 +144,7 @@ def test_one_capture_of_torchrun_has_the_same(torchtrace, job):
 
 
 def test_ranks_that_are_equally_slow_have_no_straggler(job):
-    report, _ = job.record_all("with rank 0", 8)
+    report, _ = job.record_all("with rank 0", 24)
     assert len(report["ranks"]) == 2
     assert stragglers(report) == []
 

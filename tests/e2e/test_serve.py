@@ -52,9 +52,11 @@ def machine(binary, python):
         for job, name in ((leaking, "tensors"), (healthy, "healthy")):
             job.wait_until_ready().call("prepare", name)
             job.call("start", name)
-        folder = torchtrace.folder / "flight"
-        folder.mkdir()
-        folder.chmod(0o777)
+        private = torchtrace.folder / "private"
+        private.mkdir()
+        private.chmod(0o777)
+        (torchtrace.folder / "state").symlink_to(private)  # As systemd makes it.
+        folder = torchtrace.folder / "state/flight"
         grants = ",".join("+" + name.lower() for name in capabilities_of_the_unit())
         prefix = [*inside(cgroups[3]), "unshare", "--cgroup", *with_only(grants)]
         agent = torchtrace.adopt(Agent(binary, cgroups[0].parent, folder, prefix=prefix))
@@ -156,8 +158,8 @@ def test_prometheus_alerts_on_the_leaking_job_alone(machine, tmp_path, adopt):
     def keep_near_the_limits():
         """Under load the job leaks more slowly, and it must not be killed either."""
         used = machine.agent.metrics().by("pid", "memory_limit_used_bytes", scope="cgroup")
-        limit_memory(machine.cgroups[0], int(used[str(machine.leaking.pid)]) + 60 * MIB)
-        limit_memory(machine.cgroups[1], int(used[str(machine.healthy.pid)]) + 60 * MIB)
+        limit_memory(machine.cgroups[0], int(used[str(machine.leaking.pid)]) + 150 * MIB)
+        limit_memory(machine.cgroups[1], int(used[str(machine.healthy.pid)]) + 150 * MIB)
         return firing("TorchtraceMemoryGrowsTowardLimit") and firing("TorchtraceDataStarvation")
 
     try:
@@ -295,5 +297,6 @@ def test_the_unit_and_the_daemonset_are_valid_and_ask_for_the_same(binary, tmp_p
         == 3
     )
     assert (
-        f"add: [{', '.join(capabilities_of_the_unit())}]" in (DEPLOY / "daemonset.yaml").read_text()
+        f"add: [{', '.join(capabilities_of_the_unit())}, SYS_NICE]"
+        in (DEPLOY / "daemonset.yaml").read_text()
     )

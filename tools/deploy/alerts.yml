@@ -14,7 +14,7 @@ groups:
           and predict_linear(torchtrace_memory_limit_used_bytes[3m], 3600) > torchtrace_memory_limit_bytes
           and on (instance, pid) (
             deriv(torchtrace_resident_bytes[15m])
-              > ignoring (scope) 0.1 * deriv(torchtrace_memory_limit_used_bytes[15m])
+              > ignoring (scope, cgroup) 0.1 * deriv(torchtrace_memory_limit_used_bytes[15m])
             or torchtrace_finding_growth_bytes_per_second > 0
           )
         for: 5m
@@ -57,4 +57,4 @@ groups:
           severity: info
         annotations:
           summary: The agent on {{ $labels.instance }} cannot write its flight recorder
-          description: Its log says why. The metrics are not affected.
+          description: Its log says why. Until it can, the counters and findings restart every 10 minutes.

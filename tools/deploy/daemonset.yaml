@@ -59,9 +59,10 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              # On Debian, and on kernels without uprobe_multi, add SYS_ADMIN and DAC_OVERRIDE, and
-              # allow privilege escalation, which SYS_ADMIN implies.
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE]
+              # SYS_NICE is for the thread that takes probes out when the budget is spent. On Debian,
+              # Ubuntu and kernels without uprobe_multi, add SYS_ADMIN and DAC_OVERRIDE, and allow
+              # privilege escalation, which SYS_ADMIN implies.
+              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYS_NICE]
             # The runtimes' profiles let it read no process outside a container, and older ones
             # forbid bpf and perf_event_open.
             appArmorProfile:

@@ -53,6 +53,7 @@ struct LiveFigures {
   std::map<Device, CategoryBytes> tensors;
   std::optional<Nanos> census_age;
   std::optional<Breakdown> breakdown;
+  Nanos breakdown_age = 0;
   std::map<Device, GpuFigures> gpus;
   std::vector<Finding> findings;
   Nanos overhead = 0;

@@ -165,9 +165,10 @@ std::vector<LiveFigures> Monitor::Figures() {
   return figures;
 }
 
-bool Monitor::Follows(uint32_t pid) const {
-  return std::ranges::any_of(processes_,
-                             [&](const auto& entry) { return entry.second.labels.pid == pid; });
+std::set<uint32_t> Monitor::Pids() const {
+  std::set<uint32_t> pids;
+  for (const auto& [id, process] : processes_) pids.insert(process.labels.pid);
+  return pids;
 }
 
 LiveFigures Monitor::FiguresOf(ProcessId id, Process& process) {
@@ -189,8 +190,10 @@ LiveFigures Monitor::FiguresOf(ProcessId id, Process& process) {
       .traced = process.traced + std::max<Nanos>(now_ - process.window_since.value_or(now_), 0)};
   if (const std::optional<Nanos> counted_at = process.tensors.counted_at())
     figures.census_age = std::max<Nanos>(now_ - *counted_at, 0);
-  if (const ProcessHistory* history = hosts_.Find(id); history && !history->samples.empty())
+  if (const ProcessHistory* history = hosts_.Find(id); history && !history->samples.empty()) {
     figures.breakdown = history->samples.back().breakdown;
+    figures.breakdown_age = std::max<Nanos>(now_ - history->samples.back().time, 0);
+  }
   return figures;
 }
 
@@ -224,20 +227,17 @@ std::shared_ptr<Monitor::CpuTimes> Monitor::CollectCpuTimes() {
   return times;
 }
 
-std::vector<LabelledTree> Monitor::TreesOf(const CpuTimes& times) {
-  std::vector<LabelledTree> trees;
-  for (const auto& [id, process] : times.processes) {
-    GrowingTree tree(definitions(), tensors_.ops().chains());
-    for (const auto& [stack, time] : process.second)
-      tree[NodeOfShare({.stack = stack}, tree)].self += {.time = time};
-    trees.push_back({process.first, Finished(std::move(tree))});
-  }
-  return trees;
+CallTree Monitor::TreeOf(const TimeByStack& times) {
+  GrowingTree tree(definitions(), tensors_.ops().chains());
+  for (const auto& [stack, time] : times)
+    tree[NodeOfShare({.stack = stack}, tree)].self += {.time = time};
+  return Finished(std::move(tree));
 }
 
-std::vector<HeapTrees> Monitor::Heaps() {
+std::vector<HeapTrees> Monitor::HeapsOf(uint32_t pid) {
   std::vector<HeapTrees> heaps;
   for (auto& [id, process] : processes_) {
+    if (process.labels.pid != pid) continue;
     const LiveTensors::Amounts& allocated =
         process.tensors.Allocated(replay_.ScalingOf(id).all_calls);
     for (const auto& [device, categories] : process.tensors.ByCategory()) {

@@ -6,6 +6,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 #include "analysis/host_history.h"
@@ -34,11 +35,11 @@ class Monitor final : public RecordSink, private CallObserver, private TensorObs
   // Of the oldest kMaxMonitoredProcesses, less children that are too young to be worth a series.
   std::vector<LiveFigures> Figures();
   size_t process_count() const { return processes_.size(); }
-  bool Follows(uint32_t pid) const;
+  std::set<uint32_t> Pids() const;
 
   std::shared_ptr<CpuTimes> CollectCpuTimes();
-  std::vector<LabelledTree> TreesOf(const CpuTimes& times);
-  std::vector<HeapTrees> Heaps();
+  CallTree TreeOf(const TimeByStack& times);
+  std::vector<HeapTrees> HeapsOf(uint32_t pid);
 
  private:
   struct Process {

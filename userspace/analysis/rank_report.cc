@@ -9,6 +9,7 @@
 
 #include "analysis/rank_alignment.h"
 #include "analysis/rank_numbering.h"
+#include "base/text.h"
 
 namespace torchtrace {
 namespace {
@@ -173,10 +174,6 @@ void WarnOfUnalignedRanks(const RankRow& reference, RankReport& report) {
 }
 
 }  // namespace
-
-std::string_view WithoutFolders(std::string_view location) {
-  return location.substr(location.rfind('/') + 1);
-}
 
 double RankReport::WaitingShare(const RankRow& row) const {
   // A GPU's collective is a kernel that runs until the last rank has joined. With no kernel times,

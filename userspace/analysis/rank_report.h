@@ -56,7 +56,4 @@ struct RankReport {
 // `profiles` are in order of capture.
 RankReport BuildRankReport(std::vector<RankProfile> profiles);
 
-// A location less its folders, which may differ between machines.
-std::string_view WithoutFolders(std::string_view location);
-
 }  // namespace torchtrace

@@ -42,8 +42,8 @@ class StepSeries {
   void BeginStep(Nanos time, Work work, Callers callers);
   // What seemed to begin the first step did not.
   void ForgetBeginning() {
- if (empty()) boundary_.reset();
- }
+    if (empty()) boundary_.reset();
+  }
   // A step whose ends are both known.
   void Add(const Step& step) { Commit(step); }
   // Events were lost in the current step.

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "analysis/line_shares.h"
+#include "base/text.h"
 
 namespace torchtrace {
 namespace {

@@ -275,8 +275,8 @@ Category TensorReplay::CategoryOf(const Process& process, const TensorLife& life
     death.phase_is_over = !ops_.IsInStep(life.birthplace->optimizer_step);
   // Where sight of it is lost in the middle of the pass, only its size tells a gradient.
   if (life.birthplace && life.birthplace->phase == Phase::kBackward) {
-    death.phase_is_over = process.last_outside_backward >= life.born ||
-                          process.parameter_sizes.contains(life.bytes);
+    death.phase_is_over =
+        process.last_outside_backward >= life.born || process.parameter_sizes.contains(life.bytes);
   }
   return Categorize(life, death);
 }

@@ -17,6 +17,11 @@ std::string ToValidUtf8(std::string_view bytes);
 // Valid UTF-8 in which control and text-direction characters are spelled out, as in "\x1b".
 std::string ToPrintable(std::string_view bytes);
 
+// "train.py:12" for "/app/train.py:12".
+inline std::string_view WithoutFolders(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
 // The terminal columns that printable text takes.
 size_t DisplayWidth(std::string_view printable);
 

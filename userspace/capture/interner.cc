@@ -63,7 +63,8 @@ double Interner::used_share() const {
   };
   return std::max({share(name_ids_.size(), limits_.names), share(name_bytes_, limits_.name_bytes),
                    share(frame_ids_.size(), limits_.frames),
-                   share(context_ids_.size(), limits_.contexts)});
+                   share(context_ids_.size(), limits_.contexts),
+                   share(inputs_ids_.size(), 2 * limits_.inputs)});
 }
 
 ContextId Interner::Intern(Context context) {

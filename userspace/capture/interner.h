@@ -37,7 +37,8 @@ class Interner {
     return frame_ids_.size() < limits_.frames / 2 && has_room_for_names();
   }
   bool has_room_for_names() const { return name_ids_.size() < limits_.names / 2; }
-  // Of the names, frames or contexts, whichever are nearest to their limit.
+  // Of the names, frames or contexts, whichever are nearest to their limit. Shapes are only a
+  // detail, and count half.
   double used_share() const;
   ContextId Intern(Context context);
   InputsId Intern(Inputs inputs);

@@ -52,10 +52,11 @@ absl::StatusOr<uint32_t> NumberIn(const HttpRequest& request, const std::string&
                  fmt::format("{} must be a whole number from 1 to {}", name, most));
 }
 
-template <typename Part>
-std::vector<Part> OnlyOf(uint32_t pid, std::vector<Part> parts) {
-  std::erase_if(parts, [&](const Part& part) { return pid != 0 && part.labels.pid != pid; });
-  return parts;
+// The recorder waits meanwhile, so a profile takes the lock anew for each process.
+template <typename Read>
+auto Locked(AgentState& state, Read read) {
+  const std::lock_guard lock(state.mutex);
+  return read();
 }
 
 HttpResponse IndexPage(AgentState& state) {
@@ -88,25 +89,31 @@ HttpResponse MetricsPage(AgentState& state) {
   return {.body = FormatMetrics(agent, processes, rooms), .type = kExpositionType};
 }
 
-HttpResponse HeapPage(AgentState& state, uint32_t pid) {
-  std::unique_lock lock(state.mutex);
-  const std::vector<HeapTrees> heaps = OnlyOf(pid, state.monitor->Heaps());
-  lock.unlock();
+HttpResponse HeapPage(AgentState& state, const std::set<uint32_t>& pids) {
+  std::vector<HeapTrees> heaps;
+  for (const uint32_t pid : pids) {
+    std::ranges::move(Locked(state, [&] { return state.monitor->HeapsOf(pid); }),
+                      std::back_inserter(heaps));
+  }
   return AsProfile(
       [&](ByteStream& out) { WriteHeapProfile(heaps, absl::GetCurrentTimeNanos(), out); });
 }
 
 HttpAnswer CpuPage(AgentState& state, uint32_t pid, Nanos duration) {
-  const std::lock_guard starting(state.mutex);
+  const std::lock_guard lock(state.mutex);
   const auto make = [&state, pid, duration, monitor = state.monitor,
                      times = state.monitor->CollectCpuTimes(),
+                     period = Sampler::TimerPeriodFor(state.figures.budget),
                      start = absl::GetCurrentTimeNanos()] {
-    std::unique_lock lock(state.mutex);
-    if (monitor != state.monitor)
+    if (Locked(state, [&] { return monitor != state.monitor; }))
       return HttpResponse{503, "The agent began its tracing anew meanwhile. Ask again.\n"};
-    const std::vector<LabelledTree> trees = OnlyOf(pid, monitor->TreesOf(*times));
-    const Nanos period = Sampler::TimerPeriodFor(state.figures.budget);
-    lock.unlock();
+    std::vector<LabelledTree> trees;
+    for (const auto& entry : Locked(state, [&] { return std::exchange(times->processes, {}); })) {
+      const auto& process = entry.second;
+      if (pid == 0 || pid == process.first.pid)
+        trees.push_back(
+            {process.first, Locked(state, [&] { return monitor->TreeOf(process.second); })});
+    }
     return AsProfile(
         [&](ByteStream& out) { WriteCpuProfile(trees, start, duration, period, out); });
   };
@@ -116,10 +123,12 @@ HttpAnswer CpuPage(AgentState& state, uint32_t pid, Nanos duration) {
 absl::StatusOr<HttpAnswer> ProfilePage(AgentState& state, const HttpRequest& request) {
   TT_ASSIGN_OR_RETURN(const uint32_t pid,
                       NumberIn(request, "pid", 0, std::numeric_limits<pid_t>::max()));
-  if (const std::lock_guard lock(state.mutex); pid != 0 && !state.monitor->Follows(pid))
+  const std::set<uint32_t> pids = Locked(state, [&] { return state.monitor->Pids(); });
+  if (pid != 0 && !pids.contains(pid))
     return AtOnce(
         {404, fmt::format("PID {} is not traced. /metrics lists those that are.\n", pid)});
-  if (!request.path.ends_with("/profile")) return AtOnce(HeapPage(state, pid));
+  if (!request.path.ends_with("/profile"))
+    return AtOnce(HeapPage(state, pid != 0 ? std::set{pid} : pids));
   TT_ASSIGN_OR_RETURN(const uint32_t seconds,
                       NumberIn(request, "seconds", kUsualProfileSeconds, kLongestProfileSeconds));
   return CpuPage(state, pid, seconds * kSecond);

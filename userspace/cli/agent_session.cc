@@ -30,10 +30,13 @@ AgentSession::AgentSession(AgentState& state, FlightRecorder& flight, std::strin
 }
 
 void AgentSession::Consume(const Record& record) {
-  flight_.Consume(record);
-  if (const auto* notice = std::get_if<Notice>(&record)) Say("warning: " + notice->text);
+  // Every segment of a capture repeats its warnings, so the log alone has them all.
+  constexpr size_t kMostKeptNotices = 32;
+  const auto* notice = std::get_if<Notice>(&record);
+  if (notice != nullptr) Say("warning: " + notice->text);
+  if (notice == nullptr || ++notices_ <= kMostKeptNotices) flight_.Consume(record);
   const std::lock_guard lock(state_.mutex);
-  state_.monitor->Consume(record);
+  if (notice == nullptr) state_.monitor->Consume(record);
   AgentFigures& figures = state_.figures;
   std::visit(
       Overloaded{

@@ -44,6 +44,7 @@ class AgentSession final : public RecordSink, public RecordingObserver {
   Trigger kill_{"oom-kill", 10 * kSecond};
   Trigger refusal_{"gpu-oom", 300 * kSecond};
   Trigger request_{"signal"};
+  size_t notices_ = 0;
   bool has_seen_process_ = false;
   bool has_disk_failed_ = false;
   bool is_worn_ = false;

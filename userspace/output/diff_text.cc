@@ -151,7 +151,7 @@ Grid LayOutRowChanges(std::span<const RowChange> rows, const Grouping& grouping,
     if (measure != sorted_by) columns.AddOther(measure, priority);
   }
   columns.Add({.heading = "Top Line", .is_text = true, .priority = 70}, [](auto& change) {
-    return change.row.top_line ? ShortLocation(change.row.top_line->Location()) : "";
+    return change.row.top_line ? std::string(WithoutFolders(change.row.top_line->Location())) : "";
   });
   return LayOutGrid(std::move(columns.all), width, stacks);
 }
@@ -188,7 +188,7 @@ std::string FormatOutsideChanges(const CaptureDiff& diff, size_t most, size_t wi
                      FormatFigure(change.before, FigureUnit::kTime),
                      FormatFigure(change.after, FigureUnit::kTime), FormatChange(change),
                      std::string(TitleOf(longest.activity)),
-                     ToPrintable(ShortLocation(line.location)), ToPrintable(line.callee)});
+                     ToPrintable(WithoutFolders(line.location)), ToPrintable(line.callee)});
   }
   return '\n' + LayOutGrid(std::move(columns), width).text;
 }

@@ -49,7 +49,7 @@ std::string CaptionOf(const CallTree::Frame& frame) {
   constexpr std::string_view kEngine = "autograd::engine::evaluate_function: ";
   if (frame.source) {
     const std::string location = frame.source->Location();
-    return fmt::format("{} ({})", frame.source->function, location.substr(location.rfind('/') + 1));
+    return fmt::format("{} ({})", frame.source->function, WithoutFolders(location));
   }
   if (frame.name.starts_with(kEngine)) return frame.name.substr(kEngine.size()) + " (engine)";
   return frame.name;

@@ -31,7 +31,7 @@ std::string FormatList(std::vector<GridColumn> columns, const std::vector<Row>& 
   return text;
 }
 
-std::string Line(const std::string& location) { return ToPrintable(ShortLocation(location)); }
+std::string Line(const std::string& location) { return ToPrintable(WithoutFolders(location)); }
 
 // Templates run to thousands of characters, and tell the most at their start.
 std::string ShortKernelName(const std::string& name, size_t width) {

@@ -38,7 +38,7 @@ std::string FormatLines(const MemoryReport& report, const char* heading,
   for (size_t i = 0; i < std::min(rows, lines.size()); ++i) {
     const LineShare& line = lines[i];
     AddRow(columns,
-           {line.location.empty() ? "(no Python)" : ToPrintable(ShortLocation(line.location)),
+           {line.location.empty() ? "(no Python)" : ToPrintable(WithoutFolders(line.location)),
             FormatBytes(static_cast<uint64_t>(line.bytes)),
             ToPrintable(DescribeInnerFrames(report.definitions, line.stack))});
   }

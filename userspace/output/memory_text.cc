@@ -66,7 +66,7 @@ std::string FormatShares(const char* heading, const char* rest, const std::vecto
   };
   for (size_t i = 0; i < shares.size(); ++i) {
     if (i < rows) {
-      add(shares[i].name.empty() ? rest : ToPrintable(ShortLocation(shares[i].name)), shares[i]);
+      add(shares[i].name.empty() ? rest : ToPrintable(WithoutFolders(shares[i].name)), shares[i]);
     } else {
       others = {"", others.bytes + shares[i].bytes, others.storages + shares[i].storages};
     }

@@ -20,6 +20,8 @@ constexpr MetricFamily kOp{"op_seconds_total", kCounter, "Sampled self time of t
 constexpr MetricFamily kTensors{"tensor_bytes", kGauge, "Live tensors at the last census."};
 constexpr MetricFamily kCensusAge{"census_age_seconds", kGauge, "The time since the last census."};
 constexpr MetricFamily kHost{"host_memory_bytes", kGauge, "PSS by part, at the last breakdown."};
+constexpr MetricFamily kBreakdownAge{"breakdown_age_seconds", kGauge,
+                                     "The time since the last breakdown."};
 constexpr MetricFamily kResident{"resident_bytes", kGauge, "Resident anonymous and shared memory."};
 constexpr MetricFamily kLimit{"memory_limit_bytes", kGauge,
                               "The cgroup limit with the least room, or the machine's memory."};
@@ -50,7 +52,8 @@ class ProcessMetrics {
 
   void AddTimes() {
     if (figures_.steps) AddSteps(*figures_.steps);
-    for (size_t i = 0; i < kActivityCount; ++i) {
+    // With no samples, zeros would say that it never waits.
+    for (size_t i = 0; i < kActivityCount && figures_.activity.total() > 0; ++i) {
       const auto activity = static_cast<Activity>(i);
       Add(family::kActivity, {{"activity", std::string(KeyOf(activity))}},
           InSeconds(figures_.activity[activity]));
@@ -70,13 +73,15 @@ class ProcessMetrics {
     }
     if (figures_.census_age) Add(family::kCensusAge, {}, InSeconds(*figures_.census_age));
     if (!figures_.breakdown) return;
+    Add(family::kBreakdownAge, {}, InSeconds(figures_.breakdown_age));
     for (const PartName& name : kParts)
       Add(family::kHost, {{"part", std::string(name.key)}}, figures_.breakdown->pss[name.part]);
   }
 
   void AddRoom(const MemoryRoom& room) {
     Add(family::kResident, {}, room.resident_bytes);
-    const MetricLabels scope = {{"scope", room.limit.cgroup.empty() ? "machine" : "cgroup"}};
+    const MetricLabels scope = {{"scope", room.limit.cgroup.empty() ? "machine" : "cgroup"},
+                                {"cgroup", room.limit.cgroup}};
     Add(family::kLimit, scope, room.limit.bytes);
     Add(family::kLimitUsed, scope, room.limit.used_bytes);
   }

@@ -173,7 +173,7 @@ class ProfileWriter {
     const std::string path = frame.source ? frame.source->path : "";
     const int64_t file = IndexOf(path);
     const int64_t name =
-        IndexOf(frame.source ? path.substr(path.rfind('/') + 1) + ':' + frame.source->function
+        IndexOf(frame.source ? std::string(WithoutFolders(path)) + ':' + frame.source->function
                              : frame.name);
     const auto added = functions_.try_emplace({file, name}, functions_.size() + 1);
     const uint64_t id = added.first->second;

@@ -52,7 +52,7 @@ class Columns {
 };
 
 std::string TopLineOf(const OpRow& row) {
-  return row.top_line ? ShortLocation(row.top_line->Location()) : "";
+  return row.top_line ? std::string(WithoutFolders(row.top_line->Location())) : "";
 }
 
 std::string DistinctDtypes(const OpRow& row) {

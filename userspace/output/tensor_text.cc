@@ -15,7 +15,7 @@ namespace {
 std::string TitleOf(const StorageRow& row) {
   if (!row.facts.name.empty()) return row.facts.name;
   if (row.location.empty()) return row.op.empty() ? "(no name)" : row.op;
-  return (row.op.empty() ? "made" : row.op) + " at " + ShortLocation(row.location);
+  return (row.op.empty() ? "made" : row.op) + " at " + std::string(WithoutFolders(row.location));
 }
 
 }  // namespace
@@ -71,10 +71,6 @@ std::string FormatStorageTable(const std::vector<StorageRow>& rows, size_t width
                                          FormatBytes(facts.viewed_bytes)));
   }
   return LayOutGrid(std::move(columns), width, details).text;
-}
-
-std::string ShortLocation(const std::string& location) {
-  return location.substr(location.rfind('/') + 1);
 }
 
 void WriteCategories(JsonWriter& json, const CategoryBytes& bytes) {

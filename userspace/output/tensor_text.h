@@ -34,9 +34,6 @@ std::string Words(std::string_view name);
 std::string FormatCategoryTable(const CategoryBytes& bytes, size_t width);
 std::string FormatStorageTable(const std::vector<StorageRow>& rows, size_t width);
 
-// "a/b/train.py:12" to "train.py:12".
-std::string ShortLocation(const std::string& location);
-
 void WriteCategories(JsonWriter& json, const CategoryBytes& bytes);
 void WriteStorageMembers(JsonWriter& json, const StorageRow& row);
 

@@ -81,7 +81,7 @@ std::string FormatOutsideOps(const TimeReport& report, size_t width) {
     if (columns[0].cells.size() == kMostLines || line.time < report.working_time / 50) break;
     has_labels |= !line.label.empty();
     AddRow(columns,
-           {line.location.empty() ? "(no Python)" : ToPrintable(ShortLocation(line.location)),
+           {line.location.empty() ? "(no Python)" : ToPrintable(WithoutFolders(line.location)),
             FormatDuration(line.time), FormatShare(line.time, report.working_time),
             std::string(TitleOf(activity)), ToPrintable(line.callee), ToPrintable(line.label)});
   }

@@ -1,5 +1,5 @@
-// One process's probes on numpy's arrays. An array often takes pages that a tensor touched first, and
-// only these then give its line, so they stay in between windows for as long as they are cheap.
+// One process's probes on numpy's arrays. An array often takes pages that a tensor touched first,
+// and only these then give its line, so they stay in between windows for as long as they are cheap.
 #pragma once
 
 #include "record/attacher.h"

@@ -20,7 +20,8 @@ Sites EntriesOf(uint32_t call, const ProbePlan& plan) {
 
 }  // namespace
 
-absl::Status BeatProbe::Tend(std::span<const OpPicker> files, const Attacher& attacher, bool in_window) {
+absl::Status BeatProbe::Tend(std::span<const OpPicker> files, const Attacher& attacher,
+                             bool in_window) {
   // Steps so short that counting them costs this much are counted only for a while after a window.
   constexpr double kMostShareOfBudget = 0.2;
   constexpr uint64_t kStepsToTellTheirLength = 100;
@@ -50,10 +51,8 @@ absl::Status BeatProbe::Tend(std::span<const OpPicker> files, const Attacher& at
         .copy(reinterpret_cast<char*>(meter.beat_label), sizeof meter.beat_label - 1);
   }
   for (const OpPicker& file : files)
-    TT_RETURN_IF_ERROR(
-        attacher.Attach(file.plan(), EntriesOf(site->call, file.plan()), links_));
+    TT_RETURN_IF_ERROR(attacher.Attach(file.plan(), EntriesOf(site->call, file.plan()), links_));
   return absl::OkStatus();
 }
-
 
 }  // namespace torchtrace

@@ -22,7 +22,7 @@ class HostTranslator {
   // Gives the thread's Python frames and ops.
   using OuterStack = absl::FunctionRef<StackId()>;
 
-  HostTranslator(pid_t pid, Interner& names, SymbolIndexes& symbols, StorageLedger& storages,
+  HostTranslator(pid_t pid, Interner& names, SharedCodes& symbols, StorageLedger& storages,
                  size_t& room_for_heap)
       : names_(names), storages_(storages), unwinder_(pid, symbols), heap_(room_for_heap) {}
 

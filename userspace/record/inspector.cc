@@ -97,7 +97,9 @@ void Inspector::Update() {
   if (running_) return;
   const Nanos now = KernelNow();
   std::optional<std::tuple<Nanos, ProcessId, Kind>> next;
-  for (const auto& [process, watched] : watched_) {
+  for (auto& [process, watched] : watched_) {
+    for (Plan& plan : watched.plans)
+      plan.has_failed &= !retry_after_ || now - plan.failed_at < *retry_after_;
     if (!watched.open && now < rest_until_) continue;
     for (const Kind kind : {kCensus, kBreakdown}) {
       const std::optional<Nanos> due = DueTime(process, kind, now);
@@ -192,6 +194,7 @@ void Inspector::Finish(std::optional<Nanos> end) {
   // A process that is starting or exiting is no failure, and nor is running out of time at the end.
   if (status.ok() || end || absl::IsUnavailable(status) || absl::IsNotFound(status)) return;
   plan.has_failed = true;
+  plan.failed_at = now;
   notices_.Add(fmt::format(
       "{}: {}.",
       done.kind == kCensus

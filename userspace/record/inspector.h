@@ -42,6 +42,8 @@ class Inspector {
   bool IsReading(ProcessId process) const { return running_ && running_->process == process; }
   // While the job keeps the machine's processors busy, a reading's time comes out of its own.
   void SetRestPerCost(Nanos least) { least_rest_per_cost_ = least; }
+  // Otherwise a kind of reading that fails is given up for that process.
+  void RetryFailuresAfter(Nanos time) { retry_after_ = time; }
   // Whether a process is still waiting to be opened.
   bool is_opening() const;
 
@@ -55,6 +57,7 @@ class Inspector {
     Nanos due = 0;
     Nanos cost = 0;
     bool has_failed = false;
+    Nanos failed_at = 0;
   };
   struct Watched {
     TargetInfo target;
@@ -84,6 +87,7 @@ class Inspector {
   Notices& notices_;
   std::map<ProcessId, Watched> watched_;
   std::optional<Running> running_;
+  std::optional<Nanos> retry_after_;
   Nanos rest_until_ = 0;
   Nanos least_rest_per_cost_ = 0;
   Nanos unrested_work_ = 0;

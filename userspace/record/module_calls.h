@@ -31,7 +31,8 @@ class ModuleCalls {
     const bool goes_on =
         std::exchange(at_first_place_, place_ == first_place_) && instruction > instruction_;
     instruction_ = instruction;
-    const bool is_back = place_ < first_place_ || (at_first_place_ && op.name == first_op_ && !goes_on);
+    const bool is_back =
+        place_ < first_place_ || (at_first_place_ && op.name == first_op_ && !goes_on);
     const bool is_same_call_site = root->raw.first_local == module_ && root->stack == caller_;
     if (is_same_call_site && !is_back) return;
     op.starts_module = root->outermost_module;

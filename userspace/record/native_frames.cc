@@ -2,19 +2,17 @@
 
 #include <algorithm>
 #include "analysis/sample_facts.h"
+#include "base/text.h"
 
 namespace torchtrace {
 namespace {
 
 constexpr std::string_view kAutograd = "torch::autograd::";
 
-std::string_view FileName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 bool IsInOpenMp(const NativeFrame& frame) {
-  const std::string_view file = FileName(frame.library);
+  const std::string_view file = WithoutFolders(frame.library);
   return file.starts_with("libgomp") || file.starts_with("libiomp") || file.starts_with("libomp");
 }
-
 
 bool IsPlumbing(std::string_view function) {
   return function.starts_with("c10::impl::") || function.starts_with("c10::Dispatcher::") ||
@@ -62,7 +60,7 @@ StackFrame FrameOf(const NativeFrame& native, Interner& names) {
   return {.file = names.Intern(native.library),
           .function = names.Intern(!native.function.empty()
                                        ? native.function
-                                       : '(' + std::string(FileName(native.library)) + ')'),
+                                       : '(' + std::string(WithoutFolders(native.library)) + ')'),
           .in_library = true,
           .kind = FrameKind::kNative};
 }

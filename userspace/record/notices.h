@@ -18,9 +18,16 @@ class Notices {
     if (given_.size() <= kMaxNotices && given_.insert(text).second) sink_.Consume(Notice{text});
   }
 
+  void ForgetEvery(Nanos interval, Nanos now) {
+    if (now - forgotten_at_ < interval) return;
+    forgotten_at_ = now;
+    given_.clear();
+  }
+
  private:
   RecordSink& sink_;
   std::set<std::string> given_;
+  Nanos forgotten_at_ = 0;
 };
 
 }  // namespace torchtrace

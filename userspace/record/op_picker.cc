@@ -15,6 +15,7 @@ OpPicker::OpPicker(LoadedFile file) : file_(std::move(file)), is_in_use_(plan().
 void OpPicker::Reset() {
   left_ = plan().ops.size();
   is_probed_.assign(left_, false);
+  waiting_in_use_ = std::count(is_in_use_.begin(), is_in_use_.end(), true);
 }
 
 bool OpPicker::Look(const ProcessMemory& memory) {
@@ -23,16 +24,16 @@ bool OpPicker::Look(const ProcessMemory& memory) {
   std::string_view guards;
   if (last_guard_ - first_guard_ < kWidestSpread)
     guards = memory.Read(file_.bias + first_guard_, last_guard_ - first_guard_ + 1, guards_);
-  bool has_new = false;
+  waiting_in_use_ = 0;
   for (size_t i = 0; i < is_in_use_.size(); ++i) {
     const std::optional<uint64_t> guard = plan().ops[i].guard;
     // One whose guard cannot be read may be in use.
     const bool has_run =
         !guard || *guard - first_guard_ >= guards.size() || guards[*guard - first_guard_] != 0;
-    has_new |= has_run && !is_probed_[i];
+    waiting_in_use_ += has_run && !is_probed_[i] ? 1 : 0;
     is_in_use_[i] = has_run;
   }
-  return has_new;
+  return waiting_in_use_ > 0;
 }
 
 std::vector<size_t> OpPicker::Waiting(bool only_in_use, size_t most) const {
@@ -48,6 +49,7 @@ Sites OpPicker::Take(const std::vector<size_t>& ops) {
   for (const size_t i : ops) {
     const PlannedOp& op = plan().ops[i];
     is_probed_[i] = true;
+    waiting_in_use_ -= is_in_use_[i] ? 1 : 0;
     sites[Probe::kOpEnter].push_back(op.entry);
     sites[Probe::kOpExit].insert(sites[Probe::kOpExit].end(), op.exits.begin(), op.exits.end());
   }

@@ -18,7 +18,7 @@ class OpPicker {
   bool Look(const ProcessMemory& memory);
 
   // Among those with no probes.
-  size_t count_in_use() const { return Waiting(true, SIZE_MAX).size(); }
+  size_t count_in_use() const { return waiting_in_use_; }
   size_t count_left() const { return left_; }
   // Each takes the ops for probed from now on.
   Sites TakeInUse() { return Take(Waiting(true, SIZE_MAX)); }
@@ -37,6 +37,7 @@ class OpPicker {
   std::vector<bool> is_in_use_;
   std::vector<bool> is_probed_;
   size_t left_ = 0;
+  size_t waiting_in_use_ = 0;
 };
 
 }  // namespace torchtrace

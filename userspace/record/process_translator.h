@@ -43,7 +43,7 @@ struct TranslatorContext {
   size_t room_for_blocks = 1'000'000;
   size_t room_for_nodes = 250'000;
   size_t room_for_heap = 4'000'000;
-  SymbolIndexes symbols;
+  SharedCodes symbols;
 };
 
 class ProcessTranslator {

@@ -25,6 +25,8 @@ constexpr Nanos kUsualTrapCost = kMicrosecond;
 
 // Its windows are short, and its samples few.
 constexpr uint32_t kAgentRingBytes = 16 << 20;
+// After so long it tries again what has failed, and warns again.
+constexpr Nanos kAgentPatience = 600 * kSecond;
 
 // Each process takes a descriptor for each kind of probe.
 void RaiseDescriptorLimit() {
@@ -63,6 +65,7 @@ absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Create(RecordSink& sink, Sig
   std::unique_ptr<Recorder> recorder(
       new Recorder(std::move(programs), sink, signals, std::move(options)));
   ProbeContext& context = recorder->context_;
+  if (context.options.is_agent) context.inspector.RetryFailuresAfter(kAgentPatience);
   if (context.options.allows_uprobes()) {
     TT_ASSIGN_OR_RETURN(context.trap_cost, TestProbes(context.programs, context.closer));
   }
@@ -177,6 +180,7 @@ absl::Status Recorder::Follow(const RecordingLimits& limits, RecordingObserver& 
     if (holder_) holder_->Service([this](pid_t pid) { return job_.OnPause(pid); });
     SweepIfDue();
     sampler_.Adjust(now);
+    if (context_.options.is_agent) context_.notices.ForgetEvery(kAgentPatience, now);
     job_.Update();
   }
 }

@@ -151,6 +151,7 @@ bool StorageLedger::Reconcile(Nanos time, const TensorCensus& census) {
   }
   const Race race = *std::exchange(race_, std::nullopt);
   const Occasion at{.time = time, .thread = {process_, 0}};
+  overflowed_ = false;  // What had no room is offered again.
   absl::flat_hash_map<uint64_t, const TensorFacts*> found;
   for (const FoundStorage& storage : census.storages) {
     // On a device, the totals are those of the caching allocator.

@@ -6,7 +6,7 @@ torchtrace_add_layer(target
           module_tree.cc object_finder.cc op_names.cc op_signature.cc page_map.cc page_tally.cc
           process.cc process_layout.cc process_survey.cc python_classes.cc python_code.cc
           python_layout.cc python_objects.cc python_runtime.cc rank_variables.cc resident_reader.cc
-          safe_point.cc seccomp_filter.cc surroundings.cc tensor_objects.cc tensor_roles.cc
-          thread_stacks.cc torch_layout.cc traced_thread.cc unwinder.cc
+          safe_point.cc seccomp_filter.cc shared_code.cc surroundings.cc tensor_objects.cc
+          tensor_roles.cc thread_stacks.cc torch_layout.cc traced_thread.cc unwinder.cc
   PUBLIC torchtrace_analysis torchtrace_binary
   PRIVATE PkgConfig::dw)

@@ -86,7 +86,7 @@ std::optional<uint32_t> LineOfInstruction(int minor, std::string_view line_table
 }
 
 bool IsInductorFile(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
+  const std::string_view name = WithoutFolders(path);
   return name.size() == 55 && name.starts_with('c') &&
          name.find_first_not_of("abcdefghijklmnopqrstuvwxyz234567") == 52;
 }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <span>
 
+#include "base/text.h"
 #include "target/glibc_runtime.h"
 #include "target/traced_thread.h"
 
@@ -146,7 +147,7 @@ absl::Status SafePointJudge::Judge(const ThreadMoment& moment) {
 
 absl::Status SafePointJudge::JudgeProgramFrame(const NativeFrame& frame, bool is_waiting) {
   const std::string_view path = frame.library;
-  if (HasAnyPrefix(path.substr(path.rfind('/') + 1), kCudaPrefixes)) return NotNow("in CUDA");
+  if (HasAnyPrefix(WithoutFolders(path), kCudaPrefixes)) return NotNow("in CUDA");
   const Allocator allocator = AllocatorIn(frame.library);
   // Only names tell a program's own malloc from the rest of it, and a tail call may hide those.
   const bool may_be_own_malloc =

@@ -22,7 +22,7 @@ struct ThreadMoment {
 
 class SafePointJudge {
  public:
-  explicit SafePointJudge(AddressSpace& space) : space_(space), unwinder_(space.pid(), indexes_) {}
+  explicit SafePointJudge(AddressSpace& space) : space_(space), unwinder_(space.pid(), codes_) {}
 
   // Catches up with the process's mappings.
   void Refresh();
@@ -38,7 +38,7 @@ class SafePointJudge {
   Allocator AllocatorIn(const std::string& path);
 
   AddressSpace& space_;
-  SymbolIndexes indexes_;
+  SharedCodes codes_;
   Unwinder unwinder_;
   std::vector<std::pair<uint64_t, FileId>> code_;
   std::map<std::string, Allocator> allocators_;

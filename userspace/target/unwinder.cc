@@ -1,7 +1,6 @@
 #include "target/unwinder.h"
 
 #include <elfutils/libdwfl.h>
-#include <fcntl.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -24,6 +23,12 @@ struct Unwinder::Callbacks {
   static int FindNothing(Dwfl_Module* /*module*/, void** /*data*/, const char* /*name*/,
                          Dwarf_Addr /*base*/, const char* /*file*/, const char* /*link*/,
                          GElf_Word /*checksum*/, char** /*found*/) {
+    return -1;
+  }
+
+  static int FindFile(Dwfl_Module* /*module*/, void** code, const char* /*name*/,
+                      Dwarf_Addr /*base*/, char** /*path*/, Elf** file) {
+    *file = static_cast<const SharedCode*>(*code)->NewReference();
     return -1;
   }
 
@@ -84,7 +89,7 @@ struct Unwinder::Callbacks {
     return self.frames_.size() < kMaxFrames ? DWARF_CB_OK : DWARF_CB_ABORT;
   }
 
-  static constexpr Dwfl_Callbacks kForFiles = {.find_debuginfo = FindNothing};
+  static constexpr Dwfl_Callbacks kForFiles = {.find_elf = FindFile, .find_debuginfo = FindNothing};
   static constexpr Dwfl_Thread_Callbacks kForThreads = {
       .next_thread = NextThread, .memory_read = ReadWord, .set_initial_registers = SetRegisters};
 };
@@ -175,7 +180,8 @@ const std::string& Unwinder::FunctionAt(uint64_t address, const Library& library
   constexpr size_t kMostKept = 20'000;
   if (functions_.size() >= kMostKept) functions_.clear();
   const auto [entry, is_new] = functions_.try_emplace(address);
-  if (is_new && library.symbols) entry->second = library.symbols->NameAt(address - library.bias);
+  if (is_new && library.code)
+    entry->second = library.code->symbols().NameAt(address - library.bias);
   return entry->second;
 }
 
@@ -185,17 +191,21 @@ Unwinder::Library Unwinder::Load(const Mapping& mapping) {
   absl::StatusOr<ElfFile> file = fd.ok() ? ElfFile::Open(fd->get()) : fd.status();
   if (!file.ok()) return library;
   library.bias = LoadBias(file->segments(), mapping);
-  library.symbols = indexes_[mapping.file].lock();
-  if (!library.symbols)
-    indexes_[mapping.file] = library.symbols = std::make_shared<SymbolIndex>(*std::move(file));
-  if (std::find(kept_indexes_.begin(), kept_indexes_.end(), library.symbols) == kept_indexes_.end())
-    kept_indexes_.push_back(library.symbols);
+  library.code = codes_[mapping.file].lock();
+  if (!library.code) {
+    std::erase_if(codes_, [](const auto& entry) { return entry.second.expired(); });
+    codes_[mapping.file] = library.code = std::make_shared<SharedCode>(*std::move(file), fd->get());
+  }
+  if (std::ranges::count(kept_codes_, library.code) == 0) kept_codes_.push_back(library.code);
 
-  UniqueFd copy(fcntl(fd->get(), F_DUPFD_CLOEXEC, 0));
+  const Range extent = library.code->extent();
+  if (extent.end <= extent.start) return library;
   dwfl_report_begin_add(session_);
-  if (copy.valid() && dwfl_report_elf(session_, mapping.path.c_str(), mapping.path.c_str(),
-                                      copy.get(), library.bias, true) != nullptr) {
-    copy.Release();  // It is libdw's now.
+  if (Dwfl_Module* module = dwfl_report_module(
+          session_, mapping.path.c_str(), library.bias + extent.start, library.bias + extent.end)) {
+    void** data = nullptr;
+    dwfl_module_info(module, &data, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+    *data = const_cast<SharedCode*>(library.code.get());
   }
   dwfl_report_end(session_, nullptr, nullptr);
   return library;

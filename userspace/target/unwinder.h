@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "binary/symbol_index.h"
 #include "target/mappings.h"
+#include "target/shared_code.h"
 
 struct Dwfl;
 
@@ -41,12 +41,9 @@ struct WholeStack {
   bool is_in_signal_handler = false;
 };
 
-// Processes share these, which are large.
-using SymbolIndexes = std::map<FileId, std::weak_ptr<const SymbolIndex>>;
-
 class Unwinder {
  public:
-  Unwinder(pid_t pid, SymbolIndexes& indexes) : pid_(pid), indexes_(indexes) {}
+  Unwinder(pid_t pid, SharedCodes& codes) : pid_(pid), codes_(codes) {}
   Unwinder(const Unwinder&) = delete;
   Unwinder& operator=(const Unwinder&) = delete;
   ~Unwinder();
@@ -67,7 +64,7 @@ class Unwinder {
   struct Library {
     std::string path;
     uint64_t bias = 0;
-    std::shared_ptr<const SymbolIndex> symbols;  // Null if it cannot be read.
+    std::shared_ptr<const SharedCode> code;  // Null if it cannot be read.
   };
   struct Callbacks;
 
@@ -79,13 +76,13 @@ class Unwinder {
   Library Load(const Mapping& mapping);
 
   pid_t pid_;
-  SymbolIndexes& indexes_;
+  SharedCodes& codes_;
   Dwfl* session_ = nullptr;
   bool is_attached_ = false;
   std::optional<std::vector<Mapping>> code_;
   std::map<uint64_t, Library> libraries_;                 // By the start of the mapping.
   absl::flat_hash_map<uint64_t, std::string> functions_;  // By address. Demangling is slow.
-  std::vector<std::shared_ptr<const SymbolIndex>> kept_indexes_;
+  std::vector<std::shared_ptr<const SharedCode>> kept_codes_;
   const StackCopy* stack_ = nullptr;
   std::vector<NativeFrame> frames_;
   bool reached_interpreter_ = false;

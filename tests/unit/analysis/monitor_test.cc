@@ -108,7 +108,7 @@ TEST_F(MonitorTest, FindsTensorsThatPileUpOnAGpu) {
 TEST_F(MonitorTest, AFullCacheIsNoFinding) {
   KeepTensors({1, 0}, 5);
   EXPECT_THAT(FiguresAt(30 * kSecond).findings, IsEmpty());
-  const std::vector<HeapTrees> heaps = monitor_.Heaps();
+  const std::vector<HeapTrees> heaps = monitor_.HeapsOf(100);
   EXPECT_EQ(heaps.back().in_use.root().total.allocated_bytes, 20 << 20);
   EXPECT_EQ(heaps.back().allocated.root().total.allocated_bytes, 120 << 20);
 }
@@ -128,7 +128,7 @@ TEST_F(MonitorTest, AProfileHoldsOnlyTheRunningTimeSinceItBegan) {
   const auto times = monitor_.CollectCpuTimes();
   Feed({Sample{.time = 15, .thread = kMain, .running = 7, .blocked = 3, .stack = kInAddmm},
         ProcessEnd{20, kProcess}});
-  EXPECT_EQ(monitor_.TreesOf(*times).at(0).tree.root().total.time, 7);
+  EXPECT_EQ(monitor_.TreeOf(times->processes.at(kProcess).second).root().total.time, 7);
 }
 
 TEST(LeadersTest, FollowsWhatIsHotAndShowsOnlySoManyNamesEver) {
@@ -142,6 +142,15 @@ TEST(LeadersTest, FollowsWhatIsHotAndShowsOnlySoManyNamesEver) {
     for (const auto& [id, total] : top) shown.insert(id);
   }
   EXPECT_EQ(shown.size(), Leaders::kEverShown);
+}
+
+TEST(ExpositionTest, NamesThatDifferOnlyWhereTheyAreCutStayApart) {
+  const std::string padding(300, 'k');
+  Exposition out;
+  for (const char* middle : {"1", "2"})
+    out.Add({"x", "gauge", "Help."}, {{"kernel", (padding + middle).append(padding)}}, 1);
+  EXPECT_EQ(std::ranges::count(out.Text(), '{'), 2);
+  EXPECT_LT(out.Text().size(), 550);
 }
 
 TEST(ExpositionTest, AnyNameMakesOneValidSeries) {
