@@ -45,6 +45,11 @@ NameScaling::NameScaling(const Scaling& scaling, TimesByName traced, TimesByName
       definitions_(definitions) {
   if (scaling_.method == Scaling::Method::kBySamples) LeaveOutSampledRows();
   goes_by_name_ = SamplesDisagree();
+  // One stall, or an error in the cost of a trap, weighs heavily in a few milliseconds of ops.
+  constexpr double kShortTracedTime = 40.0 * kMillisecond;
+  double traced_time = 0;
+  for (const auto& [name, times] : traced_) traced_time += times.self;
+  weight_of_samples_ = goes_by_name_ ? 1 : kShortTracedTime / (kShortTracedTime + traced_time);
 }
 
 // The ops that no window saw get rows of their own, and must not scale up the others too.
@@ -84,11 +89,15 @@ CallSums NameScaling::Apply(CallSums sums) const {
   if (scaling_.method == Scaling::Method::kExact) return sums;
   double calls = scaling_.calls;
   Times time{scaling_.time, scaling_.time};
-  if (const auto sampled = sampled_.find(sums.name); goes_by_name_ && sampled != sampled_.end()) {
+  if (const auto sampled = sampled_.find(sums.name); sampled != sampled_.end()) {
     const Times& traced = traced_.at(sums.name);
-    time = {FactorFromSamples(traced.self, sampled->second.self, std::max(time.self, 1.0)),
-            FactorFromSamples(traced.total, sampled->second.total, std::max(time.total, 1.0))};
-    if (scaling_.method == Scaling::Method::kBySamples) calls = time.total;
+    const auto blend = [&](double usual, double in_windows, double in_samples) {
+      return std::lerp(usual, FactorFromSamples(in_windows, in_samples, std::max(usual, 1.0)),
+                       weight_of_samples_);
+    };
+    time = {blend(time.self, traced.self, sampled->second.self),
+            blend(time.total, traced.total, sampled->second.total)};
+    if (goes_by_name_ && scaling_.method == Scaling::Method::kBySamples) calls = time.total;
   }
   sums.count = Scaled(sums.count, calls);
   sums.exceptions = Scaled(sums.exceptions, calls);

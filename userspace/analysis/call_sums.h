@@ -57,6 +57,7 @@ class NameScaling {
   TimesByName sampled_;
   const Definitions& definitions_;
   bool goes_by_name_ = false;
+  double weight_of_samples_ = 0;  // In the time of an op that both windows and samples saw.
 };
 
 template <typename Key>

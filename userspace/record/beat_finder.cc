@@ -122,7 +122,7 @@ StepCost StepCosts::Estimate() const {
   constexpr double kFewSamples = 50.0 * kMillisecond;
   constexpr double kMostStretch = 8;
   constexpr double kFewestSteps = 4;
-  constexpr double kLeastFactor = 1.3;
+  constexpr double kLeastFactor = 1.2;
   constexpr double kMostFactor = 5;
   // A smaller difference is lost in the steps' own spread.
   constexpr double kLeastShare = 0.1;

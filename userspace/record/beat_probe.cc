@@ -24,7 +24,7 @@ absl::Status BeatProbe::Tend(std::span<const OpPicker> files, const Attacher& at
                              bool in_window) {
   // Steps so short that counting them costs this much are counted only for a while after a window.
   constexpr double kMostShareOfBudget = 0.2;
-  constexpr uint64_t kStepsToTellTheirLength = 100;
+  constexpr uint64_t kStepsToTellTheirLength = 400;
   if (!context_.options.budget) return absl::OkStatus();
   ProcessTranslator& translator = context_.translator.Of(id_);
   const std::optional<BeatSite> site = translator.beat_site();

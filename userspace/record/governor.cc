@@ -8,7 +8,7 @@ namespace torchtrace {
 namespace {
 
 // The rest covers the error of the estimates, and the time that probes take to come out.
-constexpr double kUsedShareOfBudget = 0.6;
+constexpr double kUsedShareOfBudget = 0.7;
 
 constexpr Nanos kPatience = 100 * kMillisecond;  // One that has not asked since is not waiting.
 

@@ -15,7 +15,7 @@ inline constexpr Nanos kBudgetSpan = 3 * kSecond;
 struct StepCost {
   Nanos metered = 0;  // 0 if no whole step has been traced.
   // The true cost over the metered, which leaves out what traps do to the job's caches.
-  double factor = 2;
+  double factor = 1.7;
   // The wall time that a unit of the job's processor time takes, if it is queued or throttled.
   double stretch = 1;
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <thread>
 
+#include "base/saturating.h"
 #include "binary/processor.h"
 #include "record/kernel_clock.h"
 #include "target/mappings.h"
@@ -14,8 +15,8 @@
 namespace torchtrace {
 namespace {
 
-constexpr int kHitsPerRound = 200;
-constexpr size_t kRounds = 9;
+constexpr int kHitsPerRound = 40;
+constexpr size_t kRounds = 150;
 constexpr uint32_t kTestPayload = 7;
 
 absl::StatusOr<Link> ProbeSelf(const ProbePrograms& programs) {
@@ -39,16 +40,17 @@ size_t CountEvents(Ring& ring) {
   return count;
 }
 
-// A thread's first hit is slow, as is any round that is interrupted, so the median counts.
-Nanos MedianHitCost() {
-  std::array<Nanos, kRounds> costs{};
-  for (Nanos& cost : costs) {
+// On a shared machine only the quickest round is the same from run to run. Amid a job's own code,
+// with colder caches, a trap takes longer than in this loop.
+Nanos HitCost() {
+  constexpr double kAmidOtherCode = 1.25;
+  Nanos quickest = kSecond;
+  for (size_t round = 0; round < kRounds; ++round) {
     const Nanos start = KernelNow();
     for (int hit = 0; hit < kHitsPerRound; ++hit) TorchtraceProbeTarget();
-    cost = (KernelNow() - start) / kHitsPerRound;
+    quickest = std::min(quickest, (KernelNow() - start) / kHitsPerRound);
   }
-  std::sort(costs.begin(), costs.end());
-  return costs[kRounds / 2];
+  return Scaled(quickest, kAmidOtherCode);
 }
 
 }  // namespace
@@ -58,7 +60,7 @@ absl::StatusOr<Nanos> TestProbes(ProbePrograms& programs, LinkCloser& closer) {
   TT_RETURN_IF_ERROR(
       Explain(link.status(), "a test probe failed",
               "Run torchtrace with sudo on the host. --budget 0 samples with no probes."));
-  const Nanos cost = MedianHitCost();
+  const Nanos cost = HitCost();
   const size_t own_hits = CountEvents(programs.events());
   std::thread(TorchtraceProbeTarget).join();
   const size_t other_thread_hits = CountEvents(programs.events());
