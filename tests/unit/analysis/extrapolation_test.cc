@@ -216,6 +216,22 @@ TEST(Extrapolation, WorkBetweenTwoStepsKeepsItsTime) {
   EXPECT_NEAR(SecondsIn(job.Result(), "aten::addmm"), 1.8, 0.05);
 }
 
+TEST(Extrapolation, SamplesCorrectTheTimesOfFewStepsAndNotTheirCounts) {
+  WindowedJob job;
+  job.Mark(true);
+  job.Calls(2);
+  job.Calls(1, kRareOp);
+  job.Idle(4 * kMillisecond);
+  job.Mark();
+  job.Window(false);
+  job.UntracedSteps(400);
+  job.UntracedSteps(99, true, kInRareOp);
+  const Report report = job.Result();
+  EXPECT_EQ(RowOf(report.ops, "aten::addmm").count, 1000);
+  // The window alone would give 2 s, and the samples 2.4.
+  EXPECT_NEAR(SecondsIn(report, "aten::addmm"), 2.35, 0.02);
+}
+
 TEST(Extrapolation, SamplesOverruleWindowsThatMissedAPhase) {
   WindowedJob job;
   job.Calls(29);
