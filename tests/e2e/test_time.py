@@ -119,6 +119,7 @@ def test_time_in_a_label_is_explained(torchtrace, watch):
     assert weight(running, ":argwhere;", ";find;") > 0.5 * weight(running, "[job]")
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("budget", ["5", "0"])
 def test_a_pools_time_is_charged_to_the_op_that_it_serves(torchtrace, watch, budget):
     report, capture = watch("pooled", "--budget", budget, seconds=2)
