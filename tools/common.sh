@@ -42,6 +42,19 @@ fetch_cuda() {
   done
 }
 
+# The linter and the type checker of the report's page, from conda-forge into .venv-web.
+fetch_web_tools() {
+  local packages=(biome=2.4.10 typescript=5.9.3)
+  grep -sqxF "${packages[*]}" .venv-web/packages && return
+  if ! command -v micromamba >/dev/null; then
+    echo "This needs micromamba on PATH: see https://mamba.readthedocs.io" >&2
+    return 1
+  fi
+  rm -rf .venv-web
+  micromamba create --yes --quiet --prefix "$PWD/.venv-web" --channel conda-forge "${packages[@]}"
+  echo "${packages[*]}" >.venv-web/packages
+}
+
 # Unpacks what tests/vm boots of Debian 12's kernel into .vm. Installing it would change how this
 # machine boots.
 fetch_older_kernel() {
@@ -60,6 +73,23 @@ fetch_older_kernel() {
     './boot/vmlinuz-*' '*/virtio/*.ko' '*/9p/*.ko' '*/netfs.ko' '*/fscache.ko'
   rm "$folder"/*.deb
   mv "$folder" .vm
+}
+
+# Unpacks the distribution's prometheus and promtool into .prometheus. Installing them would start
+# a server.
+fetch_prometheus() {
+  [[ ! -d .prometheus ]] || return 0
+  step "Fetching Prometheus into .prometheus"
+  local folder package
+  folder=$(mktemp -d)
+  apt-cache show prometheus >/dev/null 2>&1 || as_root apt-get update --quiet
+  # Later releases have promtool in a package of its own.
+  (cd "$folder" && apt-get download --quiet prometheus && { apt-get download --quiet promtool 2>/dev/null || true; })
+  for package in "$folder"/*.deb; do
+    dpkg-deb --fsys-tarfile "$package" | tar -x -C "$folder" --strip-components=3 ./usr/bin
+    rm "$package"
+  done
+  mv "$folder" .prometheus
 }
 
 # Whether tools/cmake/Cupti.cmake will find a toolkit that it can use.

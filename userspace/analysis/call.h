@@ -44,7 +44,7 @@ struct Usage {
   uint64_t flops = 0;  // Of matrix products and convolutions.
   GpuUsage gpu;
 
-  Usage& operator+=(const Usage& other) {
+  [[gnu::always_inline]] Usage& operator+=(const Usage& other) {
     time = SaturatingAdd(time, other.time);
     allocated_bytes = SaturatingAdd(allocated_bytes, other.allocated_bytes);
     freed_bytes = SaturatingAdd(freed_bytes, other.freed_bytes);
@@ -100,6 +100,8 @@ class CallObserver {
   // After the process's last call.
   virtual void OnScaling(ProcessId /*process*/, const Scaling& /*scaling*/,
                          const TimeSplit& /*time*/) {}
+  // As the process ends, and whatever the scope.
+  virtual void OnSteps(ProcessId /*process*/, const ProcessSteps& /*steps*/) {}
   virtual void OnCpuAllowance(const CpuAllowance& /*allowance*/) {}
   virtual void OnSource(const SourceChange& /*change*/) {}
   virtual void OnProcessEnd(const ProcessEnd& /*end*/) {}

@@ -44,15 +44,15 @@ struct Group {
   }
 };
 
-auto IdentityOf(const OpRow& row) {
+}  // namespace
+
+OpRowKey IdentityOf(const OpRow& row) {
   std::vector<std::string> frames;
   frames.reserve(row.stack.size());
   for (const SourceLine& line : row.stack) frames.push_back(line.Frame());
   return std::tuple(row.name, row.shapes, std::move(frames), row.module, row.pid, row.tid,
                     row.thread);
 }
-
-}  // namespace
 
 absl::StatusOr<Grouping> ParseGrouping(std::string_view text) {
   Grouping grouping;
@@ -83,7 +83,7 @@ RowTable::Key RowTable::KeyOf(NameId name, ContextId context, InputsId inputs,
   return {name, context, grouping_.shapes ? inputs : InputsId::kNone, owner};
 }
 
-void RowTable::Add(const Call& call) {
+[[gnu::flatten]] void RowTable::Add(const Call& call) {
   const OpEnter& enter = call.enter;
   CallSums& sums = sums_.OfCall(enter.thread.process,
                                 KeyOf(enter.name, enter.context, enter.inputs, enter.thread));
@@ -128,7 +128,7 @@ std::vector<OpRow> RowTable::Rows(const Definitions& definitions, const Owners& 
     return std::get<ContextId>(a->first) < std::get<ContextId>(b->first);
   });
 
-  std::map<decltype(IdentityOf({})), Group> groups;
+  std::map<OpRowKey, Group> groups;
   ContextId described = ContextId::kNone;
   std::vector<SourceLine> stack;
   for (const auto* entry : entries) {

@@ -40,6 +40,10 @@ class StepSeries {
   // A step begins at `time`, or with a label around it that began since the last one did. That ends
   // the one before.
   void BeginStep(Nanos time, Work work, Callers callers);
+  // What seemed to begin the first step did not.
+  void ForgetBeginning() {
+    if (empty()) boundary_.reset();
+  }
   // A step whose ends are both known.
   void Add(const Step& step) { Commit(step); }
   // Events were lost in the current step.

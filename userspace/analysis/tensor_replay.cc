@@ -183,6 +183,7 @@ void TensorReplay::On(const Storage& storage) {
     facts.name = life.facts->name;
     facts.module = life.facts->module;
   }
+  if (facts.category == Category::kParameter) process->parameter_sizes.insert(life.bytes);
   if (facts.category != Category::kUnknown && facts.category != Category::kInput)
     MarkComputed(*process, life);
   if (!life.facts || *life.facts != facts) life.facts = std::make_shared<TensorFacts>(facts);
@@ -260,16 +261,32 @@ void TensorReplay::End(Process& process, TensorLife life, Nanos time,
                        const std::optional<Place>& place) {
   process.devices[life.device].listed_bytes -= life.bytes;
   process.flow.Remove(life.bytes, life.is_computed);
+  life.died = tick_ + 1;
+  life.died_at = time;
+  life.category = CategoryOf(process, life, place);
+  observer_.OnLife(process.start, life);
+}
+
+Category TensorReplay::CategoryOf(const Process& process, const TensorLife& life,
+                                  const std::optional<Place>& place) const {
   Death death{.place = place,
               .size_was_used = !life.birthplace && life.facts && used_sizes_.contains(life.bytes)};
   if (life.birthplace && life.birthplace->phase == Phase::kOptimizer)
     death.phase_is_over = !ops_.IsInStep(life.birthplace->optimizer_step);
-  if (life.birthplace && life.birthplace->phase == Phase::kBackward)
-    death.phase_is_over = process.last_outside_backward >= life.born;
-  life.died = tick_ + 1;
-  life.died_at = time;
-  life.category = Categorize(life, death);
-  observer_.OnLife(process.start, life);
+  // Where sight of it is lost in the middle of the pass, only its size tells a gradient.
+  if (life.birthplace && life.birthplace->phase == Phase::kBackward) {
+    death.phase_is_over =
+        process.last_outside_backward >= life.born || process.parameter_sizes.contains(life.bytes);
+  }
+  return Categorize(life, death);
+}
+
+void TensorReplay::ForEachLive(ProcessId id,
+                               absl::FunctionRef<void(const TensorLife&, Category)> visit) const {
+  const auto process = processes_.find(id);
+  if (process == processes_.end()) return;
+  for (const auto& [address, life] : process->second.live)
+    visit(life, CategoryOf(process->second, life, std::nullopt));
 }
 
 void TensorReplay::EndAll(Process& process, Nanos time) {

@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/functional/function_ref.h"
 #include "analysis/scope.h"
 #include "analysis/tensor_flow.h"
 #include "analysis/tensor_life.h"
@@ -52,6 +53,9 @@ class TensorReplay final : public RecordSink {
 
   OpenOps& ops() { return ops_; }
 
+  // The storages that are alive now, each with the category that it would have at the end.
+  void ForEachLive(ProcessId id, absl::FunctionRef<void(const TensorLife&, Category)> visit) const;
+
  private:
   struct Thread {
     uint64_t op = 0;                   // The latest outermost one.
@@ -70,6 +74,7 @@ class TensorReplay final : public RecordSink {
     absl::flat_hash_map<uint64_t, TensorLife> live;
     absl::flat_hash_map<uint32_t, Thread> threads;
     TensorFlow flow;
+    absl::flat_hash_set<uint64_t> parameter_sizes;
     std::map<Device, DeviceTotals> devices = {{Device{}, {}}};
     // What went out of sight at a window's edge. A census may find it again.
     absl::flat_hash_map<uint64_t, TensorLife> out_of_sight;
@@ -92,6 +97,8 @@ class TensorReplay final : public RecordSink {
   bool OnDeath(Nanos time, ThreadId thread, uint64_t address);
   void Add(Process& process, const Storage& storage);
   void End(Process& process, TensorLife life, Nanos time, const std::optional<Place>& place);
+  Category CategoryOf(const Process& process, const TensorLife& life,
+                      const std::optional<Place>& place) const;
   void EndAll(Process& process, Nanos time);
   void EndProcess(ProcessId id, Nanos time);
   void Report(const Process& process, Moment moment);

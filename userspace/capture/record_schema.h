@@ -114,6 +114,7 @@ void VisitFields(Fields& fields, R& record) {
   fields.Optional(13, record.correlation);
   fields.Number(14, record.may_run_nothing);
   fields.Number(15, record.reading);
+  fields.Number(16, record.revises_start);
 }
 
 template <typename Fields, MaybeConst<Sample> R>
@@ -371,6 +372,11 @@ void VisitFields(Fields& fields, R& record) {
   fields.Number(2, record.process);
   fields.Number(3, record.pid);
   fields.Text(4, record.command);
+  fields.Number(5, record.rank.source);
+  fields.Optional(6, record.rank.index);
+  fields.Number(7, record.rank.world_size);
+  fields.Optional(8, record.rank.local_index);
+  fields.Number(9, record.rank.is_inherited);
 }
 
 template <typename Fields, MaybeConst<ProcessEnd> R>

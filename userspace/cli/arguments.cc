@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <limits>
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -25,8 +26,10 @@ constexpr const char* kSummary =
   sudo torchtrace -a [options]             trace every PyTorch process
   sudo torchtrace snapshot -p PID          list its tensors and threads now, with no probes
   sudo torchtrace top                      watch the whole machine's memory
+  sudo torchtrace serve                    stay on, for Prometheus and pprof
   torchtrace report FILE [options]         print a capture's table again
   torchtrace memory FILE [options]         show its memory: timeline, peak and what grows
+  torchtrace diff BEFORE AFTER [options]   show what a change did to time and memory
   torchtrace export FILE [options]         write it as a flame graph, a trace or a table
 )";
 
@@ -65,17 +68,32 @@ absl::StatusOr<uint64_t> ParseMaxSize(std::string_view text) {
                     "Give 1M or more. A number with no unit is bytes.");
 }
 
-absl::StatusOr<double> ParseBudget(std::string_view text) {
-  constexpr double kMostPercent = 1000;
+// As a share.
+absl::StatusOr<double> ParsePercent(std::string_view text, double most, std::string_view remedy) {
   std::string_view number = text;
   if (number.ends_with('%')) number.remove_suffix(1);
   double percent = 0;
   const auto [end, error] = std::from_chars(number.data(), number.data() + number.size(), percent);
   if (error == std::errc() && end == number.data() + number.size() && percent >= 0 &&
-      percent <= kMostPercent)
+      percent <= most)
     return percent / 100;
-  return UsageError(fmt::format("'{}' is not a percentage", text),
-                    "Give a number from 0 to 1000, such as 5 or 0.5. --exact has no limit.");
+  return UsageError(fmt::format("'{}' is not a percentage", text), remedy);
+}
+
+absl::StatusOr<double> ParseBudget(std::string_view text) {
+  return ParsePercent(text, 1000,
+                      "Give a number from 0 to 1000, such as 5 or 0.5. --exact has no limit.");
+}
+
+absl::StatusOr<double> ParseRise(std::string_view text) {
+  return ParsePercent(text, std::numeric_limits<double>::max(),
+                      "Give a number from 0 up, such as 10.");
+}
+
+// A file that is written beside the result.
+absl::StatusOr<std::string> ParseSideFile(const std::string& path) {
+  if (!path.empty() && path != kStandardOutput) return path;
+  return UsageError("it needs a file's name", "Standard output is taken by the result.");
 }
 
 // A name that is known but has no data is not wrong usage, and is left for the command to refuse.
@@ -103,7 +121,9 @@ CommandGrammar GrammarOf(const CLI::App& app, const std::string& name) {
   CommandGrammar command{.name = name, .help = app.get_description()};
   for (const CLI::Option* option : app.get_options()) {
     if (option->get_positional()) {
-      command.reads_capture = true;
+      command.operands.push_back({.name = option->get_name(),
+                                  .is_required = option->get_required(),
+                                  .repeats = option->get_items_expected_max() > 1});
       continue;
     }
     const std::string& long_name = option->get_lnames().front();
@@ -124,10 +144,12 @@ class Parser {
     app_.require_subcommand(0, 1);
     AddRecording();
     AddReport();
+    AddDiff();
     AddMemory();
     AddExport();
     AddSnapshot();
     AddTop();
+    AddServe();
     AddDoctor();
   }
 
@@ -175,14 +197,35 @@ class Parser {
           fmt::format("`{}` must come first, before its options", chosen->get_name()));
     }
     if (chosen->get_name() == "report") return report_;
+    if (chosen->get_name() == "diff") return Diffing();
     if (chosen->get_name() == "memory") return memory_;
     if (chosen->get_name() == "export") return Exporting();
     if (chosen->get_name() == "snapshot") return snapshot_;
     if (chosen->get_name() == "top") return top_;
+    if (chosen->get_name() == "serve") return Serving();
     return doctor_;
   }
 
+  absl::StatusOr<Command> Serving() {
+    if (serve_.folder.empty()) return UsageError("-o names nothing", "Give it a folder.");
+    // A copy has one segment more than the flight recorder.
+    if (serve_.max_disk / 3 >= serve_.max_size) return serve_;
+    return UsageError(fmt::format("--max-disk {} leaves no room to save a flight recorder of {}",
+                                  FormatBytes(serve_.max_disk), FormatBytes(serve_.max_size)),
+                      "Make it at least three times --max-size.");
+  }
+
+  absl::StatusOr<Command> Diffing() {
+    if (diff_.metric && diff_.flame_graph.empty())
+      return UsageError("--metric is for --flamegraph", "Add --flamegraph OUT, or use --sort-by.");
+    return diff_;
+  }
+
   absl::StatusOr<Command> Exporting() {
+    if (!export_.other_ranks.empty() && export_.format != "tensorboard") {
+      return UsageError("several captures are for --format tensorboard",
+                        "Export each of them alone.");
+    }
     if (export_.query.grouping != Grouping{} && export_.format != "csv") {
       return UsageError("--group-by is for --format csv",
                         "Leave it out: the other formats keep every stack or every call.");
@@ -296,8 +339,25 @@ class Parser {
 
   void AddReport() {
     CLI::App& report = *app_.add_subcommand("report", "Print the op table of a capture (no root)");
-    report.add_option("FILE", report_.file, "The capture")->required()->type_name("");
+    report.add_option("FILE", report_.files, "The capture, or those of a job's machines or ranks")
+        ->required()
+        ->type_name("");
     AddReportOptions(report, report_.report);
+  }
+
+  void AddDiff() {
+    CLI::App& command =
+        *app_.add_subcommand("diff", "Compare two captures, step for step (no root)");
+    command.add_option("BEFORE", diff_.before, "The older capture")->required()->type_name("");
+    command.add_option("AFTER", diff_.after, "The newer one")->required()->type_name("");
+    AddValue(command, "--fail-above", "PERCENT", diff_.fail_above, ParseRise,
+             "Exit with 1 if time or bytes per step, or a peak, rose by more than this and by more "
+             "than noise");
+    AddValue(command, "--flamegraph", "OUT", diff_.flame_graph, ParseSideFile,
+             "Also write a differential flame graph, as SVG");
+    AddValue(command, "--metric", "METRIC", diff_.metric, KnownName<ParseMetric>,
+             fmt::format("What weighs the flame graph's stacks: {}. Default: cpu", kMetricNames));
+    AddReportOptions(command, diff_.report);
   }
 
   void AddMemory() {
@@ -311,9 +371,11 @@ class Parser {
   }
 
   void AddExport() {
-    CLI::App& command =
-        *app_.add_subcommand("export", "Write a capture in another tool's format (no root)");
+    CLI::App& command = *app_.add_subcommand(
+        "export", "Write a capture as a web page, or in another tool's format (no root)");
     command.add_option("FILE", export_.file, "The capture")->required()->type_name("");
+    command.add_option("MORE", export_.other_ranks, "For tensorboard, the job's other captures")
+        ->type_name("");
     AddValue(command, "--format", "FORMAT", export_.format, KnownName<ParseExportFormat>,
              std::string(kExportFormats))
         ->required();
@@ -354,6 +416,25 @@ class Parser {
              fmt::format("{}. Default: total", kTopOrders));
   }
 
+  void AddServe() {
+    CLI::App& command = *app_.add_subcommand(
+        "serve", "Trace every PyTorch process for good, and serve metrics and profiles");
+    AddValue(command, "--listen", "ADDR", serve_.listen, ParseListenAddress,
+             "Where to serve HTTP. Default: 127.0.0.1:9753");
+    command.add_option("--cgroup", serve_.cgroup, "Trace only this cgroup and those below it")
+        ->type_name("PATH");
+    AddValue(command, "--budget", "PERCENT", serve_.budget, ParseBudget,
+             "The most that tracing may slow a job. Default: 1. 0 is sampling alone");
+    command
+        .add_option("-o,--output", serve_.folder,
+                    "The folder for the flight recorder. Default: torchtrace-flight")
+        ->type_name("PATH");
+    AddValue(command, "--max-size", "SIZE", serve_.max_size, ParseMaxSize,
+             "The flight recorder's size. Default: 64M");
+    AddValue(command, "--max-disk", "SIZE", serve_.max_disk, ParseBytes,
+             "The most that it and its saves may take. The oldest are deleted. Default: 1G");
+  }
+
   void AddDoctor() {
     CLI::App& doctor =
         *app_.add_subcommand("doctor", "Say what works here, and how to mend the rest");
@@ -390,10 +471,12 @@ class Parser {
   CLI::App app_{kSummary, "torchtrace"};
   RecordCommand record_;
   ReportCommand report_;
+  DiffCommand diff_;
   MemoryCommand memory_;
   ExportCommand export_;
   SnapshotCommand snapshot_;
   TopCommand top_;
+  ServeCommand serve_;
   DoctorCommand doctor_;
   bool is_exact_ = false;
   absl::Status bad_value_;

@@ -5,6 +5,7 @@
 #include "output/finding_output.h"
 #include "output/gpu_output.h"
 #include "output/json_writer.h"
+#include "output/rank_output.h"
 #include "output/time_output.h"
 
 namespace torchtrace {
@@ -30,33 +31,6 @@ void WriteGroup(JsonWriter& json, const OpRow& row, const Grouping& grouping) {
     json.Member("tid", row.tid);
     json.Member("thread", row.thread);
   }
-}
-
-void WriteRow(JsonWriter& json, const OpRow& row, const Grouping& grouping) {
-  json.Object([&] {
-    json.Member("name", row.name);
-    json.Member("count", row.count);
-    json.Member("self_cpu_ns", row.self.time);
-    json.Member("cpu_ns", row.total.time);
-    json.Member("self_gpu_ns", row.self.gpu.time);
-    json.Member("gpu_ns", row.total.gpu.time);
-    json.Member("allocated_bytes", row.total.allocated_bytes);
-    json.Member("self_allocated_bytes", row.self.allocated_bytes);
-    json.Member("freed_bytes", row.total.freed_bytes);
-    json.Member("self_freed_bytes", row.self.freed_bytes);
-    json.Member("gpu_allocated_bytes", row.total.gpu.allocated_bytes);
-    json.Member("self_gpu_allocated_bytes", row.self.gpu.allocated_bytes);
-    json.Member("gpu_freed_bytes", row.total.gpu.freed_bytes);
-    json.Member("launches", row.total.gpu.launches);
-    json.Member("gpu_wait_ns", row.total.gpu.wait);
-    json.Member("pool_cpu_ns", row.pool_time);
-    json.Member("sampled", row.is_sampled);
-    json.Member("exceptions", row.exceptions);
-    json.Member("flops", row.total.flops);
-    json.Member("flops_per_second", row.FlopsPerSecond());
-    json.Member("location", row.top_line ? row.top_line->Location() : "");
-    WriteGroup(json, row, grouping);
-  });
 }
 
 void WriteRows(JsonWriter& json, std::string_view key, const std::vector<OpRow>& rows,
@@ -92,6 +66,33 @@ void WriteProcess(JsonWriter& json, const ProcessSummary& process) {
 }
 
 }  // namespace
+
+void WriteRow(JsonWriter& json, const OpRow& row, const Grouping& grouping) {
+  json.Object([&] {
+    json.Member("name", row.name);
+    json.Member("count", row.count);
+    json.Member("self_cpu_ns", row.self.time);
+    json.Member("cpu_ns", row.total.time);
+    json.Member("self_gpu_ns", row.self.gpu.time);
+    json.Member("gpu_ns", row.total.gpu.time);
+    json.Member("allocated_bytes", row.total.allocated_bytes);
+    json.Member("self_allocated_bytes", row.self.allocated_bytes);
+    json.Member("freed_bytes", row.total.freed_bytes);
+    json.Member("self_freed_bytes", row.self.freed_bytes);
+    json.Member("gpu_allocated_bytes", row.total.gpu.allocated_bytes);
+    json.Member("self_gpu_allocated_bytes", row.self.gpu.allocated_bytes);
+    json.Member("gpu_freed_bytes", row.total.gpu.freed_bytes);
+    json.Member("launches", row.total.gpu.launches);
+    json.Member("gpu_wait_ns", row.total.gpu.wait);
+    json.Member("pool_cpu_ns", row.pool_time);
+    json.Member("sampled", row.is_sampled);
+    json.Member("exceptions", row.exceptions);
+    json.Member("flops", row.total.flops);
+    json.Member("flops_per_second", row.FlopsPerSecond());
+    json.Member("location", row.top_line ? row.top_line->Location() : "");
+    WriteGroup(json, row, grouping);
+  });
+}
 
 void WriteShapes(JsonWriter& json, const std::optional<Shapes>& shapes) {
   if (!shapes) return json.Null();
@@ -140,6 +141,7 @@ std::string FormatReportJson(const Report& report, const ReportView& view) {
     });
     WriteTime(json, report.time, view.rows);
     WriteGpu(json, report, view.rows);
+    WriteRanks(json, report.ranks);
     json.Member("unsized_frees", coverage.unsized_frees);
     json.Key("processes").Array([&] {
       for (const ProcessSummary& process : coverage.processes) WriteProcess(json, process);

@@ -26,7 +26,7 @@ void BeatFinder::OnEnter(uint32_t call, const OpEnter& enter) {
   if (site.source != StepSource::kNone) return OnMarker(site, enter.context);
   if (enter.kind == OpKind::kBackward) marker_contexts_.clear();
   if (site_ || !step_on_.empty()) return;
-  if (enter.starts_module != NameId::kNone) OnModuleStart(enter.starts_module);
+  if (enter.starts_module != NameId::kNone) OnModuleStart(enter);
   if (!is_op) return;
   ++counts_[call];
   if (current_module_ != nullptr) ++current_module_->ops;
@@ -48,12 +48,17 @@ void BeatFinder::OnMarker(BeatSite site, ContextId context) {
       std::max(site_->hits_per_beat, static_cast<uint32_t>(marker_contexts_.size()));
 }
 
-void BeatFinder::OnModuleStart(NameId name) {
+void BeatFinder::OnModuleStart(const OpEnter& enter) {
+  constexpr size_t kMostPlaces = 64;
+  const NameId name = enter.starts_module;
   current_module_ = nullptr;
   if (modules_.size() == kMaxModules && !modules_.contains(name)) return;
   Module& module = *(current_module_ = &modules_[name]);
-  // The first op that is seen of a module passes for its start, wherever it lies.
-  if (++module.starts > 2) {
+  // What passes for a start in the middle of a call is at a place where none comes again.
+  if (module.starts.size() >= kMostPlaces) module.starts.clear();
+  const Module::Place place{enter.context, enter.name};
+  ++module.starts[place];
+  if (const auto last = std::exchange(module.last_start, place); last && module.starts[*last] > 1) {
     Counts step;
     for (const auto& [call, count] : counts_) {
       if (count > module.at_start[call]) step[call] = count - module.at_start[call];
@@ -69,8 +74,7 @@ void BeatFinder::OnModuleStart(NameId name) {
 
 void BeatFinder::OnGap() {
   if (!site_) ChooseByModule();
-  // After a gap a module's start is known from before it.
-  for (auto& [name, module] : modules_) module.starts = std::min(module.starts, 1U);
+  for (auto& [name, module] : modules_) module.last_start.reset();
   current_module_ = nullptr;
 }
 
@@ -118,7 +122,7 @@ StepCost StepCosts::Estimate() const {
   constexpr double kFewSamples = 50.0 * kMillisecond;
   constexpr double kMostStretch = 8;
   constexpr double kFewestSteps = 4;
-  constexpr double kLeastFactor = 1.3;
+  constexpr double kLeastFactor = 1.2;
   constexpr double kMostFactor = 5;
   // A smaller difference is lost in the steps' own spread.
   constexpr double kLeastShare = 0.1;

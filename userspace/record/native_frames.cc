@@ -2,22 +2,16 @@
 
 #include <algorithm>
 #include "analysis/sample_facts.h"
+#include "base/text.h"
 
 namespace torchtrace {
 namespace {
 
 constexpr std::string_view kAutograd = "torch::autograd::";
 
-std::string_view FileName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 bool IsInOpenMp(const NativeFrame& frame) {
-  const std::string_view file = FileName(frame.library);
+  const std::string_view file = WithoutFolders(frame.library);
   return file.starts_with("libgomp") || file.starts_with("libiomp") || file.starts_with("libomp");
-}
-
-bool IsInLibc(const NativeFrame& frame) {
-  const std::string_view file = FileName(frame.library);
-  return file.starts_with("libc.so") || file.starts_with("libc-") || file.starts_with("libpthread");
 }
 
 bool IsPlumbing(std::string_view function) {
@@ -66,7 +60,7 @@ StackFrame FrameOf(const NativeFrame& native, Interner& names) {
   return {.file = names.Intern(native.library),
           .function = names.Intern(!native.function.empty()
                                        ? native.function
-                                       : '(' + std::string(FileName(native.library)) + ')'),
+                                       : '(' + std::string(WithoutFolders(native.library)) + ')'),
           .in_library = true,
           .kind = FrameKind::kNative};
 }

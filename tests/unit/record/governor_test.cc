@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "record/beat_finder.h"
+#include "record/module_calls.h"
 #include "record/pool_setting.h"
 #include "support.h"
 
@@ -108,6 +109,32 @@ TEST_F(BeatFinderTest, TakesTheRarestOpThatEachStepMakesEquallyOften) {
   EXPECT_EQ(names.TextOf(calls[site.call].name), "aten::relu");
   EXPECT_EQ(site.hits_per_beat, 2);
   EXPECT_EQ(names.TextOf(site.marker), "Model");
+}
+
+TEST_F(BeatFinderTest, TakesNoPartOfACallForAStep) {
+  for (const char* false_start : {"aten::add", "aten::gelu"}) Op(false_start, "Model");
+  Op("aten::relu");
+  Op("aten::mm", "Model");
+  finder.OnGap();
+  EXPECT_FALSE(finder.site());
+  Op("aten::mm", "Model");
+  for (const char* name : {"aten::mm", "aten::mm", "aten::relu", "aten::relu"}) Op(name);
+  Op("aten::mm", "Model");
+  finder.OnGap();
+  EXPECT_EQ(finder.site().value().hits_per_beat, 2);
+}
+
+TEST(ModuleCalls, RevisesOnlyTheStartsThatItGuessed) {
+  ModuleCalls calls;
+  std::string marks;
+  for (const uint32_t line : {7, 6, 5, 9, 2, 8, 2, 8, 1}) {
+    OpEnter op;
+    calls.OnOp({{.raw = {.first_local = 1}, .calls_module = true, .outermost_module = kLinear},
+                {.progress = line}},
+               op);
+    marks += op.revises_start ? 'R' : op.starts_module == kLinear ? 'S' : '.';
+  }
+  EXPECT_EQ(marks, "SRR.R.S.S");
 }
 
 TEST_F(BeatFinderTest, PrefersTheOptimizerAndCountsThoseOfOneStep) {
