@@ -8,7 +8,6 @@
 namespace torchtrace {
 namespace {
 
-constexpr uint8_t kCudaDeviceType = 1;
 constexpr HostSite kBetweenWindows = {NameId{UINT32_MAX}, ContextId::kNone};
 
 template <typename Key, typename Row>

@@ -15,12 +15,6 @@
 
 namespace torchtrace {
 
-// What the records do not say of a process.
-struct Placement {
-  std::vector<uint32_t> ancestors;  // Its parent first.
-  std::string container;
-};
-
 struct ProcessLabels {
   uint32_t pid = 0;
   std::optional<uint32_t> rank;

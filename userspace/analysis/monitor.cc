@@ -7,8 +7,6 @@
 namespace torchtrace {
 namespace {
 
-constexpr uint8_t kCudaDeviceType = 1;
-
 template <typename R>
 ProcessId OwnerOf(const R& record) {
   if constexpr (requires { record.thread; }) {

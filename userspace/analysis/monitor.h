@@ -13,6 +13,7 @@
 #include "analysis/leaders.h"
 #include "analysis/live_figures.h"
 #include "analysis/live_tensors.h"
+#include "analysis/placement.h"
 #include "analysis/recent_times.h"
 #include "analysis/replay.h"
 

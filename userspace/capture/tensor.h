@@ -32,6 +32,8 @@ enum class Origin : uint8_t {
   kExternal = 3,  // Another library's memory, as with from_numpy.
 };
 
+inline constexpr uint8_t kCudaDeviceType = 1;
+
 // As in c10::Device.
 struct Device {
   uint8_t type = 0;

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 #include <cstdint>
 #include <optional>
-#include "analysis/live_figures.h"
+#include "analysis/placement.h"
 #include "capture/host.h"
 
 namespace torchtrace {
