@@ -1,5 +1,6 @@
 // torchtrace serve
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include "cli/agent_routes.h"
 #include "cli/agent_session.h"
@@ -20,6 +21,8 @@ std::string GreetingOf(const ServeCommand& command, const HttpServer& server) {
 }  // namespace
 
 absl::StatusOr<int> Run(const ServeCommand& command) {
+  // Each reading of memory has a new thread, and every arena would keep what one had needed.
+  mallopt(M_ARENA_MAX, 1);
   TT_RETURN_IF_ERROR(RequireFitHost());
   std::optional<Cgroup> cgroup;
   if (!command.cgroup.empty()) {
