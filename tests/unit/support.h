@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analysis/op_chains.h"  // Its kEmpty must come before the one below.
+#include "analysis/query.h"
 #include "analysis/report.h"
 #include "capture/records.h"
 
@@ -31,6 +32,17 @@ struct RecordList final : RecordSink {
     }
     return found;
   }
+
+  std::vector<Record> records;
+};
+
+// Records that an analysis can read as often as it would a capture.
+struct RecordSource {
+  absl::Status operator()(RecordSink& sink) const {
+    for (const Record& record : records) sink.Consume(record);
+    return absl::OkStatus();
+  }
+  Survey Surveyed(const Query& query = {}) const { return SurveyCapture(query, *this).value(); }
 
   std::vector<Record> records;
 };

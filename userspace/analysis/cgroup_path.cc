@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "base/text.h"
+
 namespace torchtrace {
 namespace {
 
@@ -31,7 +33,7 @@ std::string RuntimeName(std::string_view parent, std::string_view leaf) {
   const std::string_view id = leaf.substr(prefix.size());
   // conmon watches a container from outside it.
   if (!ConsistsOf(id, "0123456789abcdef") || prefix.ends_with("conmon-")) return "";
-  const std::string_view hint = prefix.empty() ? parent.substr(parent.rfind('/') + 1) : prefix;
+  const std::string_view hint = prefix.empty() ? WithoutFolders(parent) : prefix;
   std::string name = "container";
   for (const auto& [mark, runtime] : kRuntimes) {
     if (hint.find(mark) != kNowhere) name = runtime;
@@ -63,7 +65,7 @@ bool IsWithinCgroup(std::string_view path, std::string_view ancestor) {
 
 std::string ContainerName(std::string_view path) {
   const std::string parent = ParentCgroup(path);
-  const std::string_view leaf = path.substr(path.rfind('/') + 1);
+  const std::string_view leaf = WithoutFolders(path);
   if (parent.find("slurm") != kNowhere && leaf.starts_with("job_") &&
       ConsistsOf(leaf.substr(4), "0123456789")) {
     return std::string("slurm job ").append(leaf.substr(4));

@@ -14,17 +14,10 @@ using testing::HasSubstr;
 
 constexpr NameId kSgdStep{30};
 
-struct KeptCapture {
-  absl::Status operator()(RecordSink& sink) const {
-    for (const Record& record : records) sink.Consume(record);
-    return absl::OkStatus();
-  }
-  Survey Surveyed(const Query& query = {}) const { return SurveyCapture(query, *this).value(); }
+struct KeptCapture : RecordSource {
   Dossier Analysed(const Query& query = {}) const {
     return BuildDossier(Surveyed(query), *this).value();
   }
-
-  std::vector<Record> records;
 };
 
 // A job under a budget, whose step is one call of addmm and then a beat.

@@ -12,12 +12,8 @@ constexpr NameId kStep{10};
 MemoryReport MemoryOf(std::vector<Record> events, Nanos end = 1000) {
   events.insert(events.begin(), {Name{kStep, "Optimizer.step#SGD.step"},
                                  SourceChange{0, kProcess, Source::kTensorAllocations, true}});
-  const std::vector<Record> records = Recording(events, end);
-  const auto source = [&](RecordSink& sink) {
-    for (const Record& record : records) sink.Consume(record);
-    return absl::OkStatus();
-  };
-  return *BuildMemoryReport(*SurveyCapture({}, source), source);
+  const RecordSource source{Recording(events, end)};
+  return *BuildMemoryReport(source.Surveyed(), source);
 }
 
 Record Alloc(Nanos time, uint64_t bytes) { return TensorAlloc{time, kMain, bytes * 1000, bytes}; }

@@ -16,14 +16,6 @@ using testing::Not;
 
 constexpr NameId kBackward{20};
 
-struct RecordSource {
-  absl::Status operator()(RecordSink& sink) const {
-    for (const Record& record : records) sink.Consume(record);
-    return absl::OkStatus();
-  }
-  std::vector<Record> records;
-};
-
 std::string Chrome(std::vector<Record> records, const Query& query = {}) {
   const RecordSource source{std::move(records)};
   MemoryFile file;
