@@ -18,6 +18,7 @@
 #define UPROBE SEC("uprobe/torchtrace")
 
 #define MAX_PID_NAMESPACE_DEPTH 33
+#define MIX(hash, word) (((hash) ^ (word)) * 0x9E3779B97F4A7C15)
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -78,15 +79,19 @@ static __always_inline __u32 CurrentProcess(void) {
 }
 
 struct Meter meters[kMeters];
-__u64 trap_cost;
+__u64 trap_cost;  // 0 with no budget to keep.
 
 static __always_inline struct Meter* MeterOf(__u32 process) { return &meters[process % kMeters]; }
+
+static __always_inline void Charge(struct Meter* meter, __u64 cost) {
+  if (trap_cost != 0) __sync_fetch_and_add(&meter->cost, cost);
+}
 
 // Counts a hit, and returns whether to report it. Probes go in and out one by one, so a window
 // opens and closes by this flag.
 static __always_inline int IsInWindow(__u32 process) {
   struct Meter* meter = MeterOf(process);
-  __sync_fetch_and_add(&meter->cost, trap_cost);
+  Charge(meter, trap_cost);
   return *(volatile __u64*)&meter->closed_at == 0;
 }
 

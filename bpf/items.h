@@ -88,15 +88,13 @@ __noinline int AddTensor(struct ThreadState* thread, __u64 impl, __u64 position,
   return 1;
 }
 
-__noinline int AddPlannedArgument(struct ThreadState* thread, __u32 type, __u32 slot,
-                                  __u32 position) {
+__noinline int AddOtherArgument(struct ThreadState* thread, __u32 type, __u32 slot,
+                                __u32 position) {
   if (!thread) return 0;
   const __u64 value = ArgumentIn(&thread->entry, slot);
   struct ItemHeader item = {.kind = kItemIntegers, .position = position};
   __u64* body = ItemBody(thread);
   switch (type) {
-    case kArgumentTensor:
-      return AddTensor(thread, ReadWord(value), position, 0);
     case kArgumentOptionalTensor:
       return (__u8)ReadWord(value + 8) && AddTensor(thread, ReadWord(value), position, 0);
     case kArgumentOldOptionalTensor:
@@ -117,6 +115,16 @@ __noinline int AddPlannedArgument(struct ThreadState* thread, __u32 type, __u32 
   }
   AddItem(thread, item);
   return 1;
+}
+
+// Most are plain tensors, which are spared a call.
+static __always_inline void AddPlannedArgument(struct ThreadState* thread,
+                                               const struct ArgumentPlan* argument) {
+  if (argument->type == kArgumentTensor) {
+    AddTensor(thread, ReadWord(ArgumentIn(&thread->entry, argument->slot)), argument->position, 0);
+  } else {
+    AddOtherArgument(thread, argument->type, argument->slot, argument->position);
+  }
 }
 
 enum ListKind { kListOfIValues, kListOfTensors, kListOfPythonObjects };

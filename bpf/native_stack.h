@@ -4,7 +4,6 @@
 #include "bpf/python_stack.h"
 
 #define MOST_COPIES_A_SECOND 400
-#define MIX(hash, word) (((hash) ^ (word)) * 0x9E3779B97F4A7C15)
 
 // The keys of the stacks that have been sent.
 struct {

@@ -13,10 +13,8 @@ static __always_inline void AddItems(struct ThreadState* thread, const struct Ca
   const __u64 next = thread->entry.arguments[AT_MOST(plan->subject_slot, 4) + 1];
   switch (plan->kind) {
     case kCallOp:
-      for (int i = 0; i < kMaxPlannedArguments && i < plan->planned; ++i) {
-        const struct ArgumentPlan* argument = &plan->arguments[i];
-        AddPlannedArgument(thread, argument->type, argument->slot, argument->position);
-      }
+      for (int i = 0; i < kMaxPlannedArguments && i < plan->planned; ++i)
+        AddPlannedArgument(thread, &plan->arguments[i]);
       if (plan->argument_count != kUnknownArgumentCount) AddCount(thread, plan->argument_count);
       break;
     case kCallBoxed:
@@ -75,7 +73,7 @@ int OnOpEnter(struct pt_regs* regs) {
                                     (__u32)cookie};
   // Any longer, and the thread has been preempted.
   thread->call.reading = AT_MOST(thread->call.header.time - started, MOST_READING_NANOSECONDS);
-  __sync_fetch_and_add(&MeterOf(cookie >> 32)->cost, thread->call.reading);
+  Charge(MeterOf(cookie >> 32), thread->call.reading);
   Emit(&thread->call, sizeof(thread->call) + AT_MOST(thread->word_count, kMaxItemWords) * 8);
   return 0;
 }

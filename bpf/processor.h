@@ -41,7 +41,7 @@ static __always_inline void SaveForUnwinding(__u64* saved, const struct pt_regs*
 }
 
 // What pthread_self() gives the current thread, in glibc and musl alike.
-#define THREAD_POINTER(task) BPF_CORE_READ(task, thread.fsbase)
+#define THREAD_POINTER(task) ((task)->thread.fsbase)
 
 // At a function's entry. Slots 0 to 5 are the registers, and the rest the stack.
 static __always_inline unsigned long ArgumentIn(const struct EntryRegisters* entry, unsigned slot) {

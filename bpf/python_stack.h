@@ -5,6 +5,8 @@
 #include "bpf/thread_state.h"
 
 #define MAX_PYTHON_THREADS 2048
+#define RECENT_CODES 1024
+#define FRAMES_AT_A_TIME 8  // A call costs about as much as the work for a frame.
 #define DATA_STACK_REACH (16 << 10)
 // A frame with this owner or a later one is the interpreter's own, and has no code.
 #define FIRST_INTERNAL_OWNER 3
@@ -26,6 +28,10 @@ struct {
   __type(key, struct CodeKey);
   __type(value, struct KnownCode);
 } described SEC(".maps");
+
+// The latest of them, where one load finds it: a hash of all the above, with calls_module for its
+// lowest bit. An address has one slot, so what is described there anew displaces the old.
+static __u64 recent_codes[RECENT_CODES];
 
 static __always_inline __u64 ScratchAt(const struct ThreadState* thread, __u64 offset) {
   return thread->scratch[AT_MOST(offset / 8, 31)] >> (offset % 8 * 8);
@@ -58,7 +64,7 @@ static __always_inline __u64 TopFrame(const struct ThreadState* thread) {
 // An op runs without the GIL, so its thread is not Python's "current" one, and must be searched
 // for.
 static __always_inline __u64 FindTopFrame(struct ThreadState* thread) {
-  const __u64 thread_id = THREAD_POINTER(CurrentTask());
+  const __u64 thread_id = THREAD_POINTER(bpf_get_current_task_btf());
   const struct PythonOffsets* python = &thread->layout.python;
   const __u64 top = TopFrame(thread);
   if (top != 0 && ReadWord(thread->python_thread + python->thread_id) == thread_id) return top;
@@ -91,8 +97,8 @@ static __always_inline __u64 WindowAt(const struct ThreadState* thread, __u64 of
 }
 
 // Adds the frame at the cursor to the stack event. Returns whether to go on.
-__noinline int WalkFrame(struct ThreadState* thread) {
-  if (!thread || thread->cursor == 0) return 0;
+static __always_inline int WalkFrame(struct ThreadState* thread) {
+  if (thread->cursor == 0) return 0;
   const struct PythonOffsets* python = &thread->layout.python;
   const __u64 address = thread->cursor;
   const long at =
@@ -113,6 +119,14 @@ __noinline int WalkFrame(struct ThreadState* thread) {
     frame->first_local = ReadWord(address + python->frame_locals);
   } else {
     frame->first_local = WindowAt(thread, at + python->frame_locals) & ~3UL;
+  }
+  return 1;
+}
+
+__noinline int WalkSomeFrames(struct ThreadState* thread) {
+  if (!thread) return 0;
+  for (int i = 0; i < FRAMES_AT_A_TIME; ++i) {
+    if (!WalkFrame(thread)) return 0;
   }
   return 1;
 }
@@ -162,8 +176,16 @@ __noinline int DescribeCode(struct ThreadState* thread, __u64 code) {
   if (first_line <= 1)
     fingerprint += ReadWord(file + SizeOfStr(python, file) - 8) * 31 + ReadWord(lines + 32);
   const struct CodeKey key = {thread->process, code};
+  const __u64 place = MIX(MIX(0, key.process), code);
+  __u64* recent = &recent_codes[(place >> 32) % RECENT_CODES];
+  const __u64 hash = MIX(place, fingerprint) << 1;
+  const __u64 difference = *(volatile __u64*)recent ^ hash;
+  if (difference <= 1) return difference;
   const struct KnownCode* known = bpf_map_lookup_elem(&described, &key);
-  if (known && known->fingerprint == fingerprint) return known->calls_module != 0;
+  if (known && known->fingerprint == fingerprint) {
+    *recent = hash | known->calls_module;
+    return known->calls_module != 0;
+  }
 
   thread->code.code = code;
   thread->code.first_line = first_line;
@@ -175,14 +197,15 @@ __noinline int DescribeCode(struct ThreadState* thread, __u64 code) {
   if (thread->failed || !SendCodePart(thread, kCodeName, name, SizeOfStr(python, name))) return 0;
   const struct KnownCode learnt = {fingerprint, NamesModuleCall(python, name)};
   bpf_map_update_elem(&described, &key, &learnt, BPF_ANY);
+  *recent = hash | learnt.calls_module;
   if (!thread->is_samplers) EmitLifecycle(kLifecycleWakeUp, 0, 0);
   return learnt.calls_module != 0;
 }
 
 // Compares the frame at that depth from the outermost with the one last sent. Addresses are used
 // again, so the innermost frame's code and the outermost module's type are always looked at anew.
-__noinline int CompareFrame(struct ThreadState* thread, __u32 depth) {
-  if (!thread || depth >= thread->walked) return 0;
+static __always_inline int CompareFrame(struct ThreadState* thread, __u32 depth) {
+  if (depth >= thread->walked) return 0;
   struct PythonFrame* frame =
       &thread->stack.changed[AT_MOST(thread->walked - 1 - depth, kMaxPythonFrames - 1)];
   struct PythonFrame* sent = &thread->sent[AT_MOST(depth, kMaxPythonFrames - 1)];
@@ -202,15 +225,23 @@ __noinline int CompareFrame(struct ThreadState* thread, __u32 depth) {
   return 1;
 }
 
+__noinline int CompareSomeFrames(struct ThreadState* thread, __u32 depth) {
+  if (!thread) return 0;
+  for (int i = 0; i < FRAMES_AT_A_TIME; ++i) {
+    if (!CompareFrame(thread, depth + i)) return 0;
+  }
+  return 1;
+}
+
 __noinline int SendStack(struct ThreadState* thread, __u64 top) {
   if (!thread) return 0;
   thread->cursor = thread->top_frame = top;
   thread->window_end = 0;
   thread->walked = thread->stack.kept = thread->failed = thread->in_module = 0;
-  for (int i = 0; i < kMaxPythonFrames && WalkFrame(thread); ++i) {
+  for (int i = 0; i < kMaxPythonFrames && WalkSomeFrames(thread); i += FRAMES_AT_A_TIME) {
   }
   thread->stack.truncated = thread->cursor != 0;
-  for (__u32 depth = 0; depth < kMaxPythonFrames && CompareFrame(thread, depth); ++depth) {
+  for (__u32 i = 0; i < kMaxPythonFrames && CompareSomeFrames(thread, i); i += FRAMES_AT_A_TIME) {
   }
   const __u64 changed = AT_MOST(thread->walked - thread->stack.kept, kMaxPythonFrames);
   if (changed == 0 && thread->walked == thread->sent_count && !thread->resend) return 0;

@@ -42,15 +42,10 @@ struct ThreadState {
   __u32 in_module;  // A frame further out is a call of a module.
   __u32 failed;     // An event of the stack being sent was lost.
   __u32 resend;     // Userspace does not have the last stack that was read.
-  struct PythonFrame sent[kMaxPythonFrames];  // Outermost first.
-  struct StackEvent stack;
-  struct CodeEvent code;
-  __u64 scratch[32];
-  // A copy of the target's memory around the frames being walked.
   __u64 top_frame;
   __u64 window_start;
   __u64 window_end;
-  __u64 window[kWindowBytes / 8 + 32];
+  __u64 scratch[32];
 
   __u64 made_tensor;  // Where the call of make_tensor that it is in will put its result.
   struct HeapCall heap_call;
@@ -61,6 +56,12 @@ struct ThreadState {
   struct CallEvent call;
   // They follow `call` directly. The slack lets an item be written before its size is checked.
   __u64 words[kMaxItemWords + kMaxTextWords + 2];
+
+  // What every op needs lies above, close together, since a large op leaves the caches cold.
+  __u64 window[kWindowBytes / 8 + 32];  // A copy of the target's memory around its frames.
+  struct StackEvent stack;
+  struct PythonFrame sent[kMaxPythonFrames];  // Outermost first.
+  struct CodeEvent code;
 };
 
 // Preallocated, since a probe cannot allocate anything this large. The ops of a thread for which

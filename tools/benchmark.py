@@ -15,6 +15,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -46,10 +47,13 @@ class Trace:
 
 
 @contextmanager
-def traced(binary: Path, *options: str, keep_as: Path | None = None) -> Iterator[Trace]:
+def traced(
+    binary: Path, *options: str, keep_as: Path | None = None, pid: int | None = None
+) -> Iterator[Trace]:
     with tempfile.TemporaryDirectory() as folder:
         capture = keep_as or Path(folder, "capture.ttrace")
-        command = [str(binary), "-p", str(os.getpid()), "--exact", "--json", "-o", str(capture)]
+        job = str(pid or os.getpid())
+        command = [str(binary), "-p", job, "--exact", "--json", "-o", str(capture)]
         started = time.monotonic()
         pipe = subprocess.PIPE
         with subprocess.Popen([*command, *options], stdout=pipe, stderr=pipe, text=True) as tracer:
@@ -164,6 +168,10 @@ def helper(*command: str) -> Iterator[None]:
     time.sleep(0.5)  # The kernel may still be taking probes out.
 
 
+def empty_probes(binary: Path, pid: int) -> AbstractContextManager[None]:
+    return helper(str(binary.with_name("empty_probes")), str(pid))
+
+
 @contextmanager
 def under_memray() -> Iterator[None]:
     memray = importlib.import_module("memray")
@@ -179,7 +187,7 @@ def overhead(binary: Path, rounds: int) -> None:
     spy = [str(Path(sys.executable).with_name("py-spy")), "record", "-p", pid, "-o", os.devnull]
     tools: dict[str, Callable[[], AbstractContextManager[object]]] = {
         "untraced": nullcontext,
-        "empty probes": lambda: helper(str(binary.with_name("empty_probes")), pid),
+        "empty probes": lambda: empty_probes(binary, os.getpid()),
         "--exact": lambda: traced(binary),
         "torch.profiler": torch_profiler,
         "py-spy --native": lambda: helper(*spy, "--native"),
@@ -204,8 +212,6 @@ def overhead(binary: Path, rounds: int) -> None:
     for name in steps:
         for tool in list(tools)[1:]:
             print(f"{name} under {tool}, over untraced: {spread(ratios(name, tool))}")
-        exact, empty = (statistics.median(ratios(name, t)) - 1 for t in ("--exact", "empty probes"))
-        print(f"{name}, what --exact adds over what empty probes add: {exact / empty:.2f}")
         beside = ratios(name, "--exact", "torch.profiler")
         print(f"{name}, --exact over torch.profiler: {spread(beside)}", flush=True)
 
@@ -213,6 +219,36 @@ def overhead(binary: Path, rounds: int) -> None:
 def processor_seconds(pid: int) -> float:
     """Of the process's main thread."""
     return int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
+def backlog_seconds(trace: Trace, step: Step, steps: int) -> float:
+    """The processor time in which the tracer takes the events of steps that it was stopped for."""
+    os.kill(trace.pid, signal.SIGSTOP)
+    run_steps(step, steps)
+    before = processor_seconds(trace.pid)
+    os.kill(trace.pid, signal.SIGCONT)
+    time.sleep(0.6)
+    return processor_seconds(trace.pid) - before
+
+
+def consumer(binary: Path, rounds: int) -> None:
+    step = WORKLOADS["decode"]()
+    steps = 150  # The ring holds them all.
+    run_steps(step, 10)
+    with traced(binary) as trace:
+        run_steps(step, steps)  # The symbols of native stacks are read once.
+        time.sleep(1)
+        seconds = defaultdict(list)
+        for _ in range(rounds):
+            seconds["flat out"].append(backlog_seconds(trace, step, steps))
+            before = processor_seconds(trace.pid)
+            run_steps(step, steps)
+            time.sleep(0.05)
+            seconds["as they come"].append(processor_seconds(trace.pid) - before)
+    millions = trace.report["events"] / (2 * rounds + 1) / 1e6
+    for pace, times in seconds.items():
+        print(f"consumer, {pace}, million events a second: {spread([millions / t for t in times])}")
+    print(f"events lost: {trace.report['lost_events']}")
 
 
 def read_capture(binary: Path, capture: Path) -> tuple[float, float]:
@@ -229,19 +265,12 @@ def throughput(binary: Path, rounds: int) -> None:
         with tempfile.TemporaryDirectory() as folder:
             capture = Path(folder, "capture.ttrace")
             with traced(binary, keep_as=capture) as trace:
-                run_steps(step, 20)  # The symbols of native stacks are read once.
-                time.sleep(0.5)
-                before = processor_seconds(trace.pid)
                 run_steps(step, count)
-                time.sleep(0.1)
-                consumed = processor_seconds(trace.pid) - before
             readings = [read_capture(binary, capture) for _ in range(rounds)]
         events = trace.report["events"]
         calls = sum(row["count"] for row in trace.report["ops"])
-        consuming = events * count / (count + 20) / consumed / 1e6
         seconds, megabytes = (list(column) for column in zip(*readings, strict=True))
         print(f"{count} steps of decode: {events:,} events, {trace.report['lost_events']} lost")
-        print(f"  consumer, million events a second: {consuming:.2f}")
         print(f"  capture bytes a call: {trace.capture_bytes / calls:.1f}")
         print(f"  report, s: {spread(seconds)}; peak resident MB: {spread(megabytes)}")
         print(f"  report, million events a second: {spread([events / s / 1e6 for s in seconds])}")
@@ -270,7 +299,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=60, help="the length of the long run")
     parser.add_argument(
-        "--only", choices=["sites", "latency", "endurance", "overhead", "throughput", "table"]
+        "--only",
+        choices=["sites", "latency", "endurance", "overhead", "consumer", "throughput", "table"],
     )
     options = parser.parse_args()
     parts: dict[str, Callable[[], None]] = {
@@ -278,6 +308,7 @@ def main() -> None:
         "latency": lambda: latency(options.binary, options.rounds),
         "endurance": lambda: endurance(options.binary, options.seconds),
         "overhead": lambda: overhead(options.binary, options.rounds),
+        "consumer": lambda: consumer(options.binary, options.rounds),
         "throughput": lambda: throughput(options.binary, options.rounds),
         "table": lambda: time_to_table(options.binary),
     }

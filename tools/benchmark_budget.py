@@ -13,6 +13,7 @@ import json
 import mmap
 import os
 import signal
+import statistics
 import subprocess
 import time
 from collections import defaultdict
@@ -25,7 +26,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from benchmark import DEFAULT_BINARY, spread
+from benchmark import DEFAULT_BINARY, empty_probes, spread, traced
 from workloads import WORKLOADS, Step
 
 SPAN_SECONDS = 3
@@ -117,6 +118,30 @@ def inflation(binary: Path, name: str, step: Step, rounds: int, seconds: float) 
         print(f"{name}, added processor time, {figure}, %: {percent(values)}", flush=True)
 
 
+def probes(binary: Path, name: str, step: Step, rounds: int, _seconds: float) -> None:
+    """What --exact adds to a step's processor time, beside empty probes on the same sites."""
+    added = defaultdict(list)
+    processor = max(os.sched_getaffinity(0))
+    with running(step, processor) as job, running(step, processor) as twin:
+
+        def ratio() -> float:
+            begin = time.monotonic() + 0.3
+            time.sleep(2.5)
+            return float(job.step_cost(begin, begin + 1.6) / twin.step_cost(begin, begin + 1.6))
+
+        time.sleep(1)
+        for _ in range(rounds):
+            plain = ratio()
+            with empty_probes(binary, job.pid):
+                added["empty probes"].append(ratio() / plain - 1)
+            with traced(binary, pid=job.pid):
+                added["--exact"].append(ratio() / plain - 1)
+    for tool, values in added.items():
+        print(f"{name}, added processor time, {tool}, %: {percent(values)}")
+    pairs = zip(added["--exact"], added["empty probes"], strict=True)
+    print(f"{name}, --exact over empty probes: {spread([a / b for a, b in pairs])}", flush=True)
+
+
 def stalls(binary: Path, name: str, step: Step, rounds: int, seconds: float) -> None:
     figures = defaultdict(list)
     with running(step) as job:
@@ -129,8 +154,8 @@ def stalls(binary: Path, name: str, step: Step, rounds: int, seconds: float) -> 
                 figures[f"{mode}, kept off its processor, worst 3 s"].append(
                     SPAN_SECONDS / min(used) - 1
                 )
-                for key in ("overhead", "coverage") if report else ():
-                    figures[f"{mode}, the report's {key}"].append(report[key])
+                if report:
+                    figures[f"{mode}, the report's estimate"].append(report["overhead"])
     for figure, values in figures.items():
         print(f"{name}, {figure}, %: {percent(values)}", flush=True)
 
@@ -140,37 +165,60 @@ def shares_of(report: dict[str, Any]) -> dict[str, float]:
     return {row["name"]: row["self_cpu_ns"] / total for row in report["ops"]}
 
 
-def largest_difference(report: dict[str, Any], exact_report: dict[str, Any]) -> float:
-    estimated, exact = shares_of(report), shares_of(exact_report)
-    top = sorted(exact, key=exact.__getitem__)[-10:]
-    return max(abs(estimated.get(op, 0) - exact[op]) for op in top)
+def top_ten(exact: dict[str, float]) -> list[str]:
+    return sorted(exact, key=exact.__getitem__)[-10:]
+
+
+def largest_difference(estimated: dict[str, float], exact: dict[str, float]) -> float:
+    return max(abs(estimated.get(op, 0) - exact[op]) for op in top_ten(exact))
+
+
+def medians(runs: list[dict[str, float]]) -> dict[str, float]:
+    return {op: statistics.median(run.get(op, 0) for run in runs) for op in runs[0]}
+
+
+def calls_of(step: Step) -> dict[str, int]:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
+        step()
+    return {row.key: row.count for row in profiler.key_averages()}
 
 
 def shares(binary: Path, name: str, step: Step, rounds: int, seconds: float) -> None:
     figures = defaultdict(list)
+    steps_in_a_call = 8 if name == "generate" else 1  # Its step is a token.
+    reports = []
     with running(step) as job:
         time.sleep(2)
-        exact = record(binary, job, SPAN_SECONDS, ["--exact"])
+        exact = [shares_of(record(binary, job, SPAN_SECONDS, ["--exact"]))]
         for _ in range(rounds):
-            report = record(binary, job, seconds, [])
+            reports.append(report := record(binary, job, seconds, []))
             end = time.monotonic() - 1
-            figures["top ten shares, default from exact"].append(largest_difference(report, exact))
-            earlier, exact = exact, record(binary, job, SPAN_SECONDS, ["--exact"])
-            figures["top ten shares, exact from exact"].append(largest_difference(exact, earlier))
-            steps = report["steps"]["count"]
-            # A step of `generate` is a token.
-            own = {"generate": 8}.get(name, 1) * job.between(end - seconds, end)[0] / seconds
+            exact.append(shares_of(record(binary, job, SPAN_SECONDS, ["--exact"])))
+            own = steps_in_a_call * job.between(end - seconds, end)[0] / seconds
             figures["steps a second, report over job"].append(
-                steps / report["duration_ns"] * 1e9 / own
+                report["steps"]["count"] / report["duration_ns"] * 1e9 / own
             )
-            whole = sum(row["count"] % max(steps, 1) == 0 for row in report["ops"])
-            figures["rows with a whole count for each step"].append(whole / len(report["ops"]))
+    calls = calls_of(step)
+    for report, before, after in zip(reports, exact, exact[1:], strict=False):
+        figures["coverage"].append(report["coverage"])
+        figures["top ten shares, default from the exact runs around it"].append(
+            largest_difference(shares_of(report), medians([before, after]))
+        )
+        figures["top ten shares, exact from exact"].append(largest_difference(after, before))
+        counts = {row["name"]: row["count"] for row in report["ops"]}
+        repeats = report["steps"]["count"] / steps_in_a_call
+        figures["top ten calls for each step, from torch.profiler's"].append(
+            max(abs(counts.get(op, 0) / repeats / calls[op] - 1) for op in top_ten(before))
+        )
+    figures["top ten shares, the medians of all rounds"].append(
+        largest_difference(medians([shares_of(report) for report in reports]), medians(exact))
+    )
     for figure, values in figures.items():
         print(f"{name}, {figure}, %: {percent(values)}", flush=True)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (inflation, stalls, shares)}
+    parts = {part.__name__: part for part in (inflation, stalls, shares, probes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, default=DEFAULT_BINARY)
     parser.add_argument("--rounds", type=int, default=5)

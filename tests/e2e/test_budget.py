@@ -26,6 +26,14 @@ def test_a_heavy_job_has_exact_counts_for_each_step(watch):
     assert addmm["self_allocated_bytes"] == addmm["count"] * 4 * 32 * 4
 
 
+@pytest.mark.alone
+def test_long_steps_have_exact_counts_too(watch):
+    report, _ = watch("long_steps", seconds=8)
+    assert report["estimated"]
+    expected = {"aten::neg_": 5000, "aten::mm": 23, "TanhBackward0": 1}
+    assert {name: per_step(report)[name] for name in expected} == expected
+
+
 def test_steps_between_windows_are_counted(torchtrace, slow_target, request):
     request.addfinalizer(lambda: slow_target.call("stop"))
     slow_target.call("start", "dense_inference")

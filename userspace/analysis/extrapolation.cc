@@ -10,6 +10,8 @@ void Extrapolation::OnWindow(bool is_open) {
   has_gaps_ |= !is_open;
   is_in_window_ = is_open;
   is_whole_ = is_untraced_ = false;
+  steps_after_window_ = 0;
+  time_after_window_ = 0;
 }
 
 void Extrapolation::OnSample(const Sample& sample, bool is_in_op) {
@@ -49,11 +51,19 @@ Extrapolation::EndedStep Extrapolation::OnBeat(const Beat& beat, size_t depth) {
       end.probe_time - begin->probe_time <= kMostProbeShare * static_cast<double>(step.duration());
   if (steps_ != nullptr && !IsWithinSteps(*steps_, step.begin, step.end)) return {.step = step};
   AddStep(*begin, end, counted_);
-  if (was_untraced) AddStep(*begin, end, untraced_);
+  if (was_untraced && HasSettled(step)) AddStep(*begin, end, untraced_);
   // With more calls open now than then, the window began within a call that it did not see.
   if (!was_whole || depth > begin->depth || WasPreempted(step, beat.queued)) return {.step = step};
   AddStep(*begin, end, whole_);
   return {Stretch::kWholeStep, step};
+}
+
+// The steps just after a window are slow, since its probes are still coming out.
+bool Extrapolation::HasSettled(const Step& step) {
+  constexpr Nanos kDetaching = 40 * kMillisecond;
+  constexpr uint64_t kMostSteps = 200;  // The beat may rest after twice as many.
+  time_after_window_ = SaturatingAdd(time_after_window_, step.duration());
+  return ++steps_after_window_ > kMostSteps || time_after_window_ > kDetaching;
 }
 
 // Far more than is usual for the job. Scaled up, that would make some small op look slow.

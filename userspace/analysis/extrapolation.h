@@ -73,6 +73,7 @@ class Extrapolation {
   };
 
   bool StepsBeganEarlier() const;
+  bool HasSettled(const Step& step);
   bool WasPreempted(const Step& step, Nanos queued) const;
   void AddStep(const Mark& begin, const Mark& end, StepSums& sums) const;
 
@@ -88,6 +89,9 @@ class Extrapolation {
   double sampled_op_time_ = 0;
   double active_time_ = 0;
   double blocked_time_ = 0;  // Of the last beat's thread.
+  // Of the steps since the last window.
+  uint64_t steps_after_window_ = 0;
+  Nanos time_after_window_ = 0;
   Nanos last_active_ = 0;
   Mark first_;
   std::optional<Mark> last_;

@@ -7,5 +7,6 @@ torchtrace_add_layer(record
           pool_setting.cc privileges.cc probe_plan.cc probe_programs.cc probed_image.cc
           process_translator.cc python_stacks.cc recorder.cc resident_ledger.cc ring.cc
           sample_translator.cc sampler.cc self_test.cc shim_file.cc shim_translator.cc signals.cc
-          sleepers.cc storage_ledger.cc tracefs.cc tracefs_event.cc tracefs_route.cc windows.cc
+          sleepers.cc storage_ledger.cc tracefs.cc tracefs_event.cc tracefs_route.cc window_aim.cc
+          windows.cc
   PUBLIC torchtrace_bpf torchtrace_capture torchtrace_target Threads::Threads)

@@ -102,7 +102,10 @@ void StepCosts::Average::Add(Nanos step_time, Nanos step_metered) {
 }
 
 void StepCosts::OnBeat(Nanos time, Nanos queued, Nanos metered, bool in_window) {
+  last_beat_ = time;
   if (const auto last = std::exchange(last_, std::pair(time, metered))) {
+    std::shift_right(latest_steps_.begin(), latest_steps_.end(), 1);
+    latest_steps_.front() = time - last->first;
     (in_window ? traced_ : untraced_)
         .Add(std::max<Nanos>(time - last->first - queued, 0), metered - last->second);
     if (in_window) return;
@@ -135,6 +138,11 @@ StepCost StepCosts::Estimate() const {
         std::clamp((traced_.time - untraced_.time) / traced_.metered, kLeastFactor, kMostFactor);
   }
   return cost;
+}
+
+Rhythm StepCosts::rhythm() const {
+  const auto known = std::find(latest_steps_.begin(), latest_steps_.end(), 0);
+  return {last_beat_, *std::min_element(latest_steps_.begin(), std::max(known, latest_steps_.begin() + 1))};
 }
 
 double StepCosts::ShareOfBeat() const {

@@ -2,6 +2,7 @@
 // learns from its beats what a step costs.
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <set>
@@ -10,6 +11,7 @@
 #include "capture/interner.h"
 #include "record/call_table.h"
 #include "record/governor.h"
+#include "record/window_aim.h"
 
 namespace torchtrace {
 
@@ -77,6 +79,7 @@ class StepCosts {
   void OnSample(const Sample& sample);
 
   StepCost Estimate() const;
+  Rhythm rhythm() const;
   // The share of the time that the beat's own probe takes.
   double ShareOfBeat() const;
   uint64_t untraced_in_a_row() const { return untraced_in_a_row_; }
@@ -92,6 +95,8 @@ class StepCosts {
   };
 
   std::optional<std::pair<Nanos, Nanos>> last_;
+  Nanos last_beat_ = 0;
+  std::array<Nanos, 4> latest_steps_{};
   // Of the latest samples.
   double running_ = 0;
   double runnable_ = 0;

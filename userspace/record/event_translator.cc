@@ -11,8 +11,12 @@ void EventTranslator::Translate(std::string_view event) {
   const auto time = static_cast<Nanos>(header.time);
   NoteLosses(header.losses, time);
   NoteQuiet(time);
-  const auto process = processes_.find(static_cast<ProcessId>(header.process));
-  if (process != processes_.end() && process->second.Translate(header, event)) ++event_count_;
+  if (const auto id = static_cast<ProcessId>(header.process); !last_ || last_->first != id) {
+    const auto process = processes_.find(id);
+    if (process == processes_.end()) return;
+    last_ = &*process;
+  }
+  if (last_->second.Translate(header, event)) ++event_count_;
 }
 
 void EventTranslator::TranslateLate(std::string_view event, Nanos end) {

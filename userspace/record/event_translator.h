@@ -21,7 +21,10 @@ class EventTranslator {
   // Probes go in one by one, so a process's events count only from `time`, when all were in.
   void Admit(ProcessId process, Nanos time) { processes_.at(process).Admit(time); }
   // Its later events are dropped.
-  void Dismiss(ProcessId process) { processes_.erase(process); }
+  void Dismiss(ProcessId process) {
+    last_ = nullptr;
+    processes_.erase(process);
+  }
 
   void Translate(std::string_view event);
   // For an event after the recording's end, which a census may still have raced with.
@@ -39,6 +42,7 @@ class EventTranslator {
  private:
   TranslatorContext context_;
   absl::node_hash_map<ProcessId, ProcessTranslator> processes_;
+  std::pair<const ProcessId, ProcessTranslator>* last_ = nullptr;
   uint64_t event_count_ = 0;
   uint32_t losses_ = 0;
   Nanos last_time_ = 0;

@@ -10,6 +10,9 @@ namespace {
 // The rest covers the error of the estimates, and the time that probes take to come out.
 constexpr double kUsedShareOfBudget = 0.7;
 
+// More windows see more of the job's phases, and spend more on attaching.
+constexpr Nanos kMostWindowsInASpan = 3;
+
 constexpr Nanos kPatience = 100 * kMillisecond;  // One that has not asked since is not waiting.
 
 }  // namespace
@@ -32,8 +35,8 @@ Governor::Governor(double budget, Nanos span)
       span_(span),
       allowance_(Scaled(span, kUsedShareOfBudget * budget / (1 + budget))) {}
 
-void Governor::Add(Account& account, Nanos now, Nanos cost) {
-  account.costs.Add(now, cost);
+void Governor::AddToWindow(Account& account, Nanos now, Nanos cost) {
+  account.windows.Add(now, cost);
   account.spent += cost;
   if (account.window) account.window->cost += cost;
 }
@@ -46,11 +49,14 @@ bool Governor::IsHeavy(const Account& account, Nanos now) const {
   return age < span_ && account.window->hits_cost > std::max(Scaled(age, budget_), allowance_ / 20);
 }
 
-Nanos Governor::RoomOf(Account& account, Nanos now) {
-  const Nanos own = allowance_ - account.costs.Sum(now);
-  if (!account.window || !IsHeavy(account, now)) return own;
-  return std::min(
-      {own, allowance_ - shared_.Sum(now), account.window->limit - account.window->cost});
+// What goes on between windows must be paid for after one too, even if it has not yet begun.
+Nanos Governor::ForWindows(Account& account, Nanos now) const {
+  return allowance_ - std::max(account.background.Sum(now), allowance_ / 10);
+}
+
+Nanos Governor::RoomOf(Account& account, Nanos now, bool is_shared) {
+  return ForWindows(account, now) -
+         std::max(account.windows.Sum(now), is_shared ? shared_.Sum(now) : 0);
 }
 
 Governor::Verdict Governor::Charge(ProcessId process, Nanos now, Reading reading) {
@@ -60,31 +66,39 @@ Governor::Verdict Governor::Charge(ProcessId process, Nanos now, Reading reading
   const Nanos hits =
       std::min(Scaled(reading.probes - before.probes, account.step.factor * account.step.stretch),
                now - std::exchange(account.read_at, now));
-  Add(account, now, hits + Scaled(reading.sampling - before.sampling, account.step.stretch));
+  const Nanos background = Scaled(reading.sampling - before.sampling, account.step.stretch) +
+                           (account.window ? 0 : hits);
+  account.background.Add(now, background);
+  account.spent += background;
   if (!account.window) return Verdict::kGoOn;
+  AddToWindow(account, now, hits);
   Window& window = *account.window;
   window.hits_cost += hits;
-  if (IsHeavy(account, now))
-    shared_.Add(now, window.cost - std::exchange(window.shared_cost, window.cost));
-  const Nanos room = RoomOf(account, now);
+  if (reading.beats != before.beats) window.cost_at_beat = window.cost;
+  const bool is_heavy = IsHeavy(account, now);
+  if (is_heavy) shared_.Add(now, window.cost - std::exchange(window.shared_cost, window.cost));
+  Nanos room = RoomOf(account, now, is_heavy);
   if (room <= 0) return Verdict::kClose;
-  const bool has_room_for_another = room >= 2 * account.step.whole();
-  return has_room_for_another || reading.beats == window.first_beat ? Verdict::kGoOn
-                                                                    : Verdict::kCloseAtBeat;
+  if (reading.beats == window.first_beat) return Verdict::kGoOn;
+  if (is_heavy) room = std::min(room, window.limit - window.cost);
+  const Nanos step = account.step.whole();
+  const Nanos rest_of_step = std::max<Nanos>(step - (window.cost - window.cost_at_beat), 0);
+  return room >= rest_of_step + step ? Verdict::kGoOn : Verdict::kCloseAtBeat;
 }
 
-// Small windows see more of the job's phases, but each should hold a few whole steps.
-Nanos Governor::WantedBy(const Account& account, Nanos cost) const {
-  if (!account.closed_at) return allowance_ * 2 / 5;
-  if (account.step.metered == 0)
-    return account.reading.beats > 0 && !account.has_had_beats ? allowance_ / 3 : allowance_;
-  return std::clamp(3 * cost + 4 * account.step.whole(), allowance_ / 3, allowance_);
+// A smaller one would go mostly on attaching, or hold no whole step.
+Nanos Governor::LeastWindow(Account& account, Nanos now, Nanos cost) const {
+  const Nanos nearly_all = ForWindows(account, now) * 9 / 10;
+  if (account.step.metered == 0) return nearly_all;
+  return std::min(std::max(2 * cost + 2 * account.step.whole(), nearly_all / kMostWindowsInASpan),
+                  nearly_all);
 }
 
 bool Governor::MayOpen(ProcessId process, Nanos now, Nanos cost) {
   Account& account = AccountOf(process);
+  if (now < account.rests_until) return false;
   account.asked_at = now;
-  const Nanos room = allowance_ - std::max(account.costs.Sum(now), shared_.Sum(now));
+  const Nanos room = RoomOf(account, now, true);
   if (!account.closed_at) return room > 2 * cost || cost == 0;
   for (const auto& [id, other] : accounts_) {
     const bool is_ahead = !other.window && other.asked_at > now - kPatience && other.closed_at &&
@@ -93,23 +107,30 @@ bool Governor::MayOpen(ProcessId process, Nanos now, Nanos cost) {
         other.window && other.closed_at && now - other.window->opened < kPatience;
     if (is_ahead || has_just_opened || IsHeavy(other, now)) return false;
   }
-  // Sampling always takes a part, so the most that there can be may be less than is wanted.
   const bool is_rested = now - *account.closed_at > span_ && shared_.Sum(now) == 0;
   if (is_rested && room <= 2 * cost) account.closed_at = now;  // It gives up its turn.
-  return room > 2 * cost && (is_rested || room >= WantedBy(account, cost));
+  return room > 2 * cost && room >= LeastWindow(account, now, cost);
 }
 
 void Governor::OnOpened(ProcessId process, Nanos now, Nanos cost) {
   Account& account = AccountOf(process);
-  account.window = {
-      .opened = now, .limit = WantedBy(account, cost), .first_beat = account.reading.beats};
-  account.has_had_beats = account.reading.beats > 0;
-  Add(account, now, cost);
+  const Nanos all = ForWindows(account, now);
+  // The first comes before anything is known of what the probes cost this job.
+  const Nanos parts =
+      account.closed_at ? all / std::max<Nanos>(LeastWindow(account, now, cost), 1) : 2;
+  account.window = {.opened = now,
+                    .limit = all / std::clamp<Nanos>(parts, 1, kMostWindowsInASpan),
+                    .first_beat = account.reading.beats};
+  AddToWindow(account, now, cost);
 }
 
 void Governor::OnClosed(ProcessId process, Nanos now) {
   Account& account = AccountOf(process);
-  account.window.reset();
+  // Windows are spread evenly over the time.
+  if (const std::optional<Window> window = std::exchange(account.window, std::nullopt)) {
+    const double share = static_cast<double>(window->cost) / static_cast<double>(allowance_ + 1);
+    account.rests_until = window->opened + Scaled(span_, std::min(share, 1.0));
+  }
   account.closed_at = now;
 }
 
@@ -119,11 +140,10 @@ bool Governor::Spend(ProcessId process, Nanos now, Nanos cost, bool optional) {
     return !other.second.window && other.second.asked_at > now - kPatience;
   };
   if (optional && std::any_of(accounts_.begin(), accounts_.end(), waits)) return false;
-  // Half is left for the hits.
-  if (optional && (IsHeavy(account, now) ||
-                   std::max(account.costs.Sum(now), shared_.Sum(now)) + cost > allowance_ / 2))
+  // Room is left for the hits.
+  if (optional && (IsHeavy(account, now) || RoomOf(account, now, true) - cost < allowance_ * 2 / 5))
     return false;
-  Add(account, now, cost);
+  AddToWindow(account, now, cost);
   if (optional) shared_.Add(now, cost);
   if (optional && account.window) account.window->cost -= cost;
   return true;
@@ -133,7 +153,8 @@ Nanos Governor::TimeToNextReading(Nanos now) {
   Nanos time = 50 * kMillisecond;
   for (auto& [id, account] : accounts_) {
     // It cannot cost more than the time that passes.
-    if (account.window) time = std::min({time, RoomOf(account, now) / 4, allowance_ / 10});
+    if (account.window)
+      time = std::min({time, RoomOf(account, now, IsHeavy(account, now)) / 4, allowance_ / 10});
   }
   return std::max(time, kMillisecond);
 }

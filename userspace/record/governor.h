@@ -15,7 +15,7 @@ inline constexpr Nanos kBudgetSpan = 3 * kSecond;
 struct StepCost {
   Nanos metered = 0;  // 0 if no whole step has been traced.
   // The true cost over the metered, which leaves out what traps do to the job's caches.
-  double factor = 1.7;
+  double factor = 1.4;
   // The wall time that a unit of the job's processor time takes, if it is queued or throttled.
   double stretch = 1;
 
@@ -71,14 +71,16 @@ class Governor {
  private:
   struct Window {
     Nanos opened = 0;
-    Nanos limit = 0;
+    Nanos limit = 0;  // It ends on the last beat within this cost, but holds a whole step.
     Nanos cost = 0;
+    Nanos cost_at_beat = 0;
     Nanos hits_cost = 0;
     Nanos shared_cost = 0;  // The part of `cost` that the whole job has been charged.
     uint64_t first_beat = 0;
   };
   struct Account {
-    RecentCosts costs;
+    RecentCosts windows;
+    RecentCosts background;  // Samples, and the probes that stay in.
     StepCost step;
     Reading reading;
     Nanos read_at = 0;
@@ -86,18 +88,19 @@ class Governor {
     std::optional<Window> window;
     std::optional<Nanos> closed_at;
     std::optional<Nanos> asked_at;
-    bool has_had_beats = false;  // In a window.
+    Nanos rests_until = 0;
   };
 
   Account& AccountOf(ProcessId process) {
     const auto found = accounts_.find(process);
     if (found != accounts_.end()) return found->second;
-    return accounts_.emplace(process, Account{RecentCosts(span_)}).first->second;
+    return accounts_.emplace(process, Account{RecentCosts(span_), RecentCosts(span_)}).first->second;
   }
-  void Add(Account& account, Nanos now, Nanos cost);
+  static void AddToWindow(Account& account, Nanos now, Nanos cost);
   bool IsHeavy(const Account& account, Nanos now) const;
-  Nanos RoomOf(Account& account, Nanos now);
-  Nanos WantedBy(const Account& account, Nanos cost) const;
+  Nanos ForWindows(Account& account, Nanos now) const;
+  Nanos RoomOf(Account& account, Nanos now, bool is_shared);
+  Nanos LeastWindow(Account& account, Nanos now, Nanos cost) const;
 
   double budget_;
   Nanos span_;

@@ -132,6 +132,7 @@ void ProcessTranslator::OnThreadExit(Thread& thread, Nanos time) {
   const uint32_t tid = thread.id.tid;
   if (time >= admitted_) context_.sink.Consume(ThreadEnd{time, thread.id});
   absl::erase_if(label_threads_, [&](const auto& label) { return label.second == tid; });
+  last_thread_ = nullptr;
   threads_.erase(tid);
   samples_.OnThreadEnd(tid);
   host_.heap().OnThreadEnd(tid);
@@ -239,10 +240,14 @@ void ProcessTranslator::ForgetOpenCalls() {
 }
 
 ProcessTranslator::Thread& ProcessTranslator::ThreadOf(uint32_t tid) {
-  if (const auto found = threads_.find(tid); found != threads_.end()) return found->second;
+  if (last_thread_ != nullptr && last_thread_->id.tid == tid) return *last_thread_;
   const ThreadId id{id_, tid};
-  return threads_.try_emplace(tid, Thread{id, OpenCalls(id, context_.sink, context_.last_op_id)})
-      .first->second;
+  auto found = threads_.find(tid);
+  if (found == threads_.end()) {
+    found =
+        threads_.try_emplace(tid, Thread{id, OpenCalls(id, context_.sink, context_.last_op_id)}).first;
+  }
+  return *(last_thread_ = &found->second);
 }
 
 void ProcessTranslator::FollowEarlyOp(Thread& thread, const CallEvent& event, bool is_early) const {

@@ -146,6 +146,7 @@ class ProcessTranslator {
   Nanos admitted_ = std::numeric_limits<Nanos>::max();
   PythonStacks stacks_{target_, context_.names, context_.sink};
   absl::node_hash_map<uint32_t, Thread> threads_;
+  Thread* last_thread_ = nullptr;
   StorageLedger ledger_{id_, context_.sink, context_.room_for_blocks};
   HostTranslator host_{target_.pid, context_.names, context_.symbols, ledger_,
                        context_.room_for_heap};

@@ -69,9 +69,10 @@ absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Create(RecordSink& sink, Sig
   if (context.options.allows_uprobes()) {
     TT_ASSIGN_OR_RETURN(context.trap_cost, TestProbes(context.programs, context.closer));
   }
-  context.programs.SetTrapCost(context.trap_cost > 0 ? context.trap_cost : kUsualTrapCost);
-  if (const std::optional<double> budget = context.options.budget)
+  if (const std::optional<double> budget = context.options.budget) {
+    context.programs.SetTrapCost(context.trap_cost > 0 ? context.trap_cost : kUsualTrapCost);
     info.budget = static_cast<uint32_t>(std::lround(*budget * 1e6));
+  }
   sink.Consume(WithMachineDetails(std::move(info), context.trap_cost));
   const absl::Status sampling = recorder->sampler_.Start();
   context.is_sampling = sampling.ok();

@@ -9,7 +9,7 @@ namespace torchtrace {
 namespace {
 
 // What a busy job loses when probes go in and come out again, in traps of the same machine.
-constexpr Nanos kTrapsForASite = 10;
+constexpr Nanos kTrapsForASite = 17;
 constexpr Nanos kTrapsForALink = 100;
 
 constexpr Nanos kLookInterval = 20 * kMillisecond;
@@ -64,9 +64,10 @@ Nanos Windows::CostOfFiles(size_t first) {
   for (OpPicker& file : std::span(files_).subspan(first)) {
     if (looks) file.Look(*memory_);
     const ProbePlan& plan = file.plan();
-    traps += TrapsFor(plan.sites) + TrapsFor(plan.gpu.calls) + TrapsFor(plan.gpu.shim_calls) +
-             TrapsForOps(file.count_in_use());
+    traps +=
+        TrapsFor(plan.sites) + TrapsFor(plan.gpu.shim_calls) + TrapsForOps(file.count_in_use());
   }
+  for (const OpPicker& file : LackingGpuCalls(false)) traps += TrapsFor(file.plan().gpu.calls);
   return traps * context_.trap_cost;
 }
 
@@ -74,7 +75,8 @@ absl::Status Windows::Open(const Attacher& attacher, bool is_paused) {
   if (!context_.options.allows_uprobes()) return absl::OkStatus();
   const bool every_op = is_paused || !context_.options.budget;
   const Nanos cost = every_op ? 0 : CostOfFiles(0);
-  if (!context_.pacer.MayOpen(id_, cost)) return absl::OkStatus();
+  const Nanos began = KernelNow();
+  if (!context_.pacer.MayOpen(id_, cost) || !aim_.IsDue(began, rhythm())) return absl::OkStatus();
   LinkGroups links;
   absl::Status attached = AttachFiles(0, attacher, every_op, links);
   const Nanos now = KernelNow();
@@ -84,6 +86,7 @@ absl::Status Windows::Open(const Attacher& attacher, bool is_paused) {
     is_open_ = true;
     attached = beat_.Tend(files_, attacher, is_open_);
     opened_at_ = KernelNow();
+    aim_.OnOpened(began, opened_at_);
     next_look_ = 0;
     context_.translator.Of(id_).OpenWindow(opened_at_);
     context_.programs.ForgetOpenCalls();
@@ -97,7 +100,6 @@ absl::Status Windows::Open(const Attacher& attacher, bool is_paused) {
 
 absl::Status Windows::AttachFiles(size_t first, const Attacher& attacher, bool every_op,
                                   LinkGroups& links) {
-  const bool has_shim = context_.translator.Of(id_).shim().is_collecting();
   for (OpPicker& file : std::span(files_).subspan(first)) {
     const ProbePlan& plan = file.plan();
     if (!every_op) file.Look(*memory_);
@@ -108,10 +110,22 @@ absl::Status Windows::AttachFiles(size_t first, const Attacher& attacher, bool e
     if (arrays_.are_dear())
       TT_RETURN_IF_ERROR(attacher.Attach(plan, plan.arrays, links[LinkGroup::kOps]));
     TT_RETURN_IF_ERROR(attacher.Attach(plan, plan.gpu.shim_calls, links[LinkGroup::kShimCalls]));
-    if (!has_shim)
-      TT_RETURN_IF_ERROR(attacher.Attach(plan, plan.gpu.calls, links[LinkGroup::kGpuCalls]));
+  }
+  for (const OpPicker& file : LackingGpuCalls(every_op)) {
+    const ProbePlan& plan = file.plan();
+    TT_RETURN_IF_ERROR(attacher.Attach(plan, plan.gpu.calls, links[LinkGroup::kGpuCalls]));
+    ++files_with_gpu_calls_;
   }
   return absl::OkStatus();
+}
+
+// PyPI's wheel loads CUDA's runtime on any machine, but it can do nothing until the driver is
+// there.
+std::span<const OpPicker> Windows::LackingGpuCalls(bool even_with_no_driver) const {
+  const auto is_driver = [](const OpPicker& file) { return file.plan().gpu.is_driver; };
+  const bool are_wanted = !context_.translator.Of(id_).shim().is_collecting() &&
+                          (even_with_no_driver || std::ranges::any_of(files_, is_driver));
+  return std::span(files_).subspan(are_wanted ? files_with_gpu_calls_ : files_.size());
 }
 
 absl::Status Windows::Tend(const Process& process) {
@@ -140,7 +154,9 @@ void Windows::NoteClosing() {
   context_.programs.ForgetOpenCalls();
   context_.pump.DrainThrough(*closed_at);
   context_.translator.Of(id_).CloseWindow(*closed_at);
+  aim_.OnClosed(*closed_at, rhythm());
   for (OpPicker& file : files_) file.Reset();
+  files_with_gpu_calls_ = 0;
 }
 
 void Windows::Settle(Nanos time) {

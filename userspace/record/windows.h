@@ -4,12 +4,14 @@
 
 #include <optional>
 #include <set>
+#include <span>
 #include <vector>
 #include "record/array_probes.h"
 #include "record/attacher.h"
 #include "record/beat_probe.h"
 #include "record/op_picker.h"
 #include "record/probe_context.h"
+#include "record/window_aim.h"
 
 namespace torchtrace {
 
@@ -44,15 +46,18 @@ class Windows {
                            LinkGroups& links);
   absl::Status AddNewOps(const Attacher& attacher);
   absl::Status FillIn(const Attacher& attacher, Nanos now);
+  std::span<const OpPicker> LackingGpuCalls(bool even_with_no_driver) const;
   void NoteClosing();
   void MeasureLoad(pid_t pid, Nanos now);
   Nanos CostOfFiles(size_t first);
   bool is_idle() const;
+  Rhythm rhythm() const { return context_.translator.Of(id_).step_costs().rhythm(); }
 
   ProbeContext& context_;
   ProcessId id_;
   std::optional<ProcessMemory> memory_;
   std::vector<OpPicker> files_;
+  size_t files_with_gpu_calls_ = 0;  // In this window.
   bool is_open_ = false;  // As far as the records tell.
   bool has_failed_ = false;
   uint64_t opened_ = 0;
@@ -61,6 +66,7 @@ class Windows {
   std::set<NameId> late_ops_;
   ArrayProbes arrays_{context_, id_};
   BeatProbe beat_{context_, id_};
+  WindowAim aim_;
   std::optional<double> load_;
   Nanos load_measured_at_ = 0;
   Nanos cpu_time_ = 0;

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "absl/strings/numbers.h"
+#include "base/text.h"
 #include "binary/elf_file.h"
 #include "binary/thread_context.h"
 #include "target/process_layout.h"
@@ -22,7 +23,7 @@ constexpr std::string_view kRemedyForOtherLibc =
 
 // "libc" for libc.so.6, and for libc-2.31.so.
 std::string_view LibraryStem(std::string_view path) {
-  path.remove_prefix(path.rfind('/') + 1);
+  path = WithoutFolders(path);
   if (path.find(".so") == std::string_view::npos) return {};
   return path.substr(0, std::min({path.find(".so"), path.find("-2."), path.find("-linux")}));
 }

@@ -70,8 +70,7 @@ absl::StatusOr<uint64_t> LibraryLoader::Load(const LibraryToLoad& library, bool 
 }
 
 absl::StatusOr<std::string> LibraryLoader::CopyIntoProcess(const LibraryToLoad& library) {
-  TT_ASSIGN_OR_RETURN(const int descriptor,
-                      thread_.CreateMemoryFile(library.path.substr(library.path.rfind('/') + 1)));
+  TT_ASSIGN_OR_RETURN(const int descriptor, thread_.CreateMemoryFile(WithoutFolders(library.path)));
   TT_ASSIGN_OR_RETURN(const UniqueFd file, process_.CopyDescriptor(descriptor));
   struct stat info {};
   // Only files in memory have seals.

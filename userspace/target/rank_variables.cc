@@ -11,6 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "target/mappings.h"
 #include "target/process.h"
 
@@ -102,7 +103,7 @@ bool IsRankLauncher(std::string_view command_line) {
   // The program, or the script or module that it runs.
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (arguments[i].starts_with('-')) continue;
-    const std::string name = arguments[i].substr(arguments[i].rfind('/') + 1);
+    const std::string_view name = WithoutFolders(arguments[i]);
     if (std::ranges::find(kLaunchers, name) != kLaunchers.end()) return true;
     if (i > 0) break;
   }

@@ -47,6 +47,18 @@ def dense_inference():
         yield
 
 
+def long_steps():
+    """A step takes about a quarter of a second, and tracing it a good part of the budget."""
+    small, large = torch.ones(4), torch.randn(500, 500)
+    for _ in dense_training():
+        for _ in range(20):
+            for _ in range(250):
+                small.neg_()
+            torch.mm(large, large)
+            time.sleep(0.006)
+        yield
+
+
 def no_steps():
     small, large = torch.ones(4), torch.randn(700, 700)
     while True:

@@ -76,10 +76,7 @@ struct ComparedJob {
     return records;
   }
 
-  absl::Status operator()(RecordSink& sink) const {
-    for (const Record& record : Records()) sink.Consume(record);
-    return absl::OkStatus();
-  }
+  absl::Status operator()(RecordSink& sink) const { return RecordSource{Records()}(sink); }
 };
 
 CaptureDiff DiffOfJobs(const ComparedJob& before, const ComparedJob& after,
@@ -203,10 +200,7 @@ TEST(CaptureDiff, ACallAroundTheFirstBeatBelongsToItsStep) {
   }
   std::vector<Record> records = Recording(events, 20 * kMillisecond);
   std::get<CaptureInfo>(records[0]).budget = 50'000;
-  const auto source = [&](RecordSink& sink) {
-    for (const Record& record : records) sink.Consume(record);
-    return absl::OkStatus();
-  };
+  const RecordSource source{records};
   const CaptureDiff diff = *CompareCaptures({}, {"a", source}, {"b", source});
   EXPECT_EQ(ChangeOfRow(diff, "aten::linear").figures[Measure::kCount].after.value, 1);
 }

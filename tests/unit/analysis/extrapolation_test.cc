@@ -134,6 +134,19 @@ TEST(Extrapolation, StepsThatNoBeatMarkedAreEstimatedWhileTheJobWorks) {
   EXPECT_EQ(RowOf(report.ops, "aten::addmm").count, 300);
 }
 
+TEST(Extrapolation, TheSlowStepsJustAfterAWindowDoNotStandForTheRest) {
+  WindowedJob job;
+  job.Mark(true);
+  job.TracedSteps(2);
+  job.Window(false);
+  job.UntracedSteps(1);
+  job.Idle(15 * kMillisecond);
+  job.UntracedSteps(9);
+  job.UntracedSteps(88, false);
+  job.Mark(true);
+  EXPECT_EQ(job.Result().steps.uncounted, 88);
+}
+
 TEST(Extrapolation, WhatTheWholeStepsLackIsKept) {
   WindowedJob job;
   job.Calls(5, kEmpty);

@@ -137,10 +137,7 @@ TEST(GpuMemory, TheAllocatorsTotalStandsWhereNoStorageOwnsABlock) {
                             .address = 0x9000,
                             .bytes = 4096,
                             .pool = {kGpu, 512, 8192}}});
-  const auto source = [&](RecordSink& sink) {
-    for (const Record& record : records) sink.Consume(record);
-    return absl::OkStatus();
-  };
+  const RecordSource source{records};
   const DeviceMemory device =
       BuildMemoryReport(SurveyCapture({}, source).value(), source).value().devices.at(0);
   EXPECT_EQ(std::tuple(device.device, device.peak().moment.bytes, device.peak_is_lower_bound),

@@ -42,10 +42,7 @@ std::vector<Record> SampleJob(std::string_view letters, Schedule schedule = {}) 
 }
 
 absl::StatusOr<Report> Ask(const std::vector<Record>& records, const Query& query = {}) {
-  const auto source = [&](RecordSink& sink) {
-    for (const Record& record : records) sink.Consume(record);
-    return absl::OkStatus();
-  };
+  const RecordSource source{records};
   ReportBuilder builder = FirstPass(query);
   source(builder).IgnoreError();
   return FinishReport(builder, query, source);

@@ -1,16 +1,23 @@
 #include "record/governor.h"
 
 #include <numeric>
+#include <set>
 
-#include "record/beat_finder.h"
-#include "record/module_calls.h"
-#include "record/pool_setting.h"
+#include "record/window_aim.h"
 #include "support.h"
 
 namespace torchtrace {
 namespace {
 
-// Processes that lose `share` of each millisecond while their window is open.
+// `costs` has one for each millisecond.
+double WorstShare(const std::vector<Nanos>& costs) {
+  Nanos worst = 0;
+  for (auto first = costs.begin(); costs.end() - first >= 3000; first += 10)
+    worst = std::max(worst, std::accumulate(first, first + 3000, Nanos{0}));
+  return static_cast<double>(worst) / kBudgetSpan;
+}
+
+// Processes that make a step each millisecond, and lose `share` of it while their window is open.
 struct Simulation {
   Simulation(double budget, size_t process_count, double share, int seconds)
       : windows(process_count) {
@@ -25,8 +32,9 @@ struct Simulation {
         governor.SetStepCost(id, {.metered = kMillisecond, .factor = 1});
         const auto hits = static_cast<Nanos>(is_open[i] ? share * kMillisecond : 0);
         readings[i].probes += hits;
+        ++readings[i].beats;
         lost += hits;
-        const bool closes = governor.Charge(id, now, readings[i]) == Governor::Verdict::kClose;
+        const bool closes = governor.Charge(id, now, readings[i]) != Governor::Verdict::kGoOn;
         if (closes) governor.OnClosed(id, now);
         const bool opens = !is_open[i] && governor.MayOpen(id, now, kAttaching);
         if (opens) governor.OnOpened(id, now, kAttaching);
@@ -37,13 +45,6 @@ struct Simulation {
     }
   }
 
-  double WorstShare() const {
-    Nanos worst = 0;
-    for (auto first = costs.begin(); costs.end() - first >= 3000; first += 10)
-      worst = std::max(worst, std::accumulate(first, first + 3000, Nanos{0}));
-    return static_cast<double>(worst) / kBudgetSpan;
-  }
-
   std::vector<Nanos> costs;
   std::vector<int> windows;
 };
@@ -51,8 +52,8 @@ struct Simulation {
 TEST(Governor, AHeavyJobGetsWindowsWithinTheBudget) {
   for (const double budget : {0.01, 0.05, 0.5}) {
     const Simulation run(budget, 1, 0.7, 20);
-    EXPECT_LT(run.WorstShare(), budget);
-    EXPECT_GT(run.WorstShare(), budget / 3);
+    EXPECT_LT(WorstShare(run.costs), budget);
+    EXPECT_GT(WorstShare(run.costs), budget / 3);
     EXPECT_GE(run.windows[0], 6);
   }
 }
@@ -63,7 +64,7 @@ TEST(Governor, LightProcessesKeepTheirFirstWindows) {
 
 TEST(Governor, HeavyRanksShareOneBudgetAndTakeTurns) {
   const Simulation run(0.05, 8, 0.7, 30);
-  EXPECT_LT(run.WorstShare(), 0.05);
+  EXPECT_LT(WorstShare(run.costs), 0.05);
   EXPECT_THAT(run.windows, testing::Each(testing::Ge(3)));
 }
 
@@ -76,81 +77,99 @@ TEST(Governor, AWindowClosesAtABeatWhenNoOtherStepFits) {
                            {.probes = milliseconds * kMillisecond, .beats = beats});
   };
   EXPECT_EQ(verdict(10, 1), Governor::Verdict::kGoOn);
-  EXPECT_EQ(verdict(25, 2), Governor::Verdict::kCloseAtBeat);
-  EXPECT_EQ(verdict(45, 2), Governor::Verdict::kClose);
+  EXPECT_EQ(verdict(20, 2), Governor::Verdict::kGoOn);
+  EXPECT_EQ(verdict(29, 2), Governor::Verdict::kGoOn);
+  EXPECT_EQ(verdict(30, 3), Governor::Verdict::kCloseAtBeat);
+  // If that beat is late, it waits for as long as the budget can bear.
+  EXPECT_EQ(verdict(80, 3), Governor::Verdict::kCloseAtBeat);
+  EXPECT_EQ(verdict(95, 3), Governor::Verdict::kClose);
 }
 
-class BeatFinderTest : public testing::Test {
- protected:
-  void Op(const char* name, const char* starts_module = nullptr) {
-    const NameId id = names.Intern(name);
-    finder.OnEnter(
-        *calls.Add({id, {.kind = kCallOp}}),
-        {.name = id, .starts_module = starts_module ? names.Intern(starts_module) : NameId::kNone});
-  }
-  void Label(const char* name, uint32_t context) {
-    finder.OnEnter(
-        0, {.name = names.Intern(name), .kind = OpKind::kLabel, .context = ContextId{context}});
+// A job whose steps are alike, and which loses `step_cost` milliseconds in one that is traced.
+struct SteppingJob {
+  SteppingJob(Nanos step_length, Nanos step_cost) : length_(step_length), cost_(step_cost) {
+    for (now_ = kSecond; now_ < 31 * kSecond; now_ += kMillisecond) {
+      Work();
+      const Governor::Verdict verdict = governor_.Charge(kProcess, now_, reading_);
+      closes_at_beat_ = verdict == Governor::Verdict::kCloseAtBeat;
+      if (is_open_ && verdict == Governor::Verdict::kClose) Close();
+      if (!is_open_ && now_ % (10 * kMillisecond) == 0) OpenIfDue();
+    }
   }
 
-  RecordList out;
-  Interner names{out};
-  CallTable calls;
-  BeatFinder finder{names, calls, ""};
+  std::vector<Nanos> costs;
+  std::vector<int> whole_steps;  // For each window.
+  std::set<Nanos> traced_phases;
+
+ private:
+  void Work() {
+    constexpr Nanos kSampling = 5 * kMicrosecond;
+    const Nanos hits = is_open_ ? cost_ * kMillisecond / length_ : 0;
+    reading_.probes += hits;
+    reading_.sampling += kSampling;
+    costs.push_back(hits + kSampling);
+    const Nanos phase = now_ / kMillisecond % length_;
+    if (is_open_) traced_phases.insert(phase);
+    if (phase != 0) return;
+    ++reading_.beats;
+    rhythm_ = {now_, length_ * kMillisecond};
+    if (std::exchange(is_whole_, is_open_)) {
+      ++whole_steps.back();
+      governor_.SetStepCost(kProcess, {.metered = cost_ * kMillisecond, .factor = 1});
+    }
+    if (is_open_ && closes_at_beat_) Close();
+  }
+  void OpenIfDue() {
+    constexpr Nanos kAttaching = 8 * kMillisecond;
+    if (!governor_.MayOpen(kProcess, now_, kAttaching) || !aim_.IsDue(now_, rhythm_)) return;
+    if (whole_steps.empty()) governor_.SetStepCost(kProcess, {.factor = 1});
+    governor_.OnOpened(kProcess, now_, kAttaching);
+    aim_.OnOpened(now_ - kAttaching / 2, now_);
+    costs.back() += kAttaching;
+    whole_steps.push_back(0);
+    is_open_ = true;
+  }
+  void Close() {
+    governor_.OnClosed(kProcess, now_);
+    aim_.OnClosed(now_, rhythm_);
+    is_open_ = is_whole_ = false;
+  }
+
+  Nanos length_;
+  Nanos cost_;
+  Nanos now_ = 0;
+  Governor governor_{0.05};
+  Governor::Reading reading_;
+  WindowAim aim_;
+  Rhythm rhythm_;
+  bool is_open_ = false;
+  bool is_whole_ = false;
+  bool closes_at_beat_ = false;
 };
 
-TEST_F(BeatFinderTest, TakesTheRarestOpThatEachStepMakesEquallyOften) {
-  for (int step = 0; step < 4; ++step) {
-    Op("aten::mm", "Model");
-    for (const char* name : {"aten::mm", "aten::mm", "aten::relu", "aten::relu"}) Op(name);
-    if (step == 1) Op("aten::cat");
+TEST(WindowAim, EachLaterWindowHoldsAWholeStepIfOneFitsTheBudget) {
+  for (const auto& [length, cost] : {std::pair(7, 4), {110, 30}, {230, 60}, {490, 62}, {970, 65}}) {
+    SCOPED_TRACE(length);
+    SteppingJob job(length, cost);
+    EXPECT_LT(WorstShare(job.costs), 0.036);
+    EXPECT_GE(job.whole_steps.size(), 6);
+    EXPECT_THAT(std::vector(job.whole_steps.begin() + 1, job.whole_steps.end() - 1),
+                testing::Each(testing::Ge(1)));
   }
-  const BeatSite site = finder.site().value();
-  EXPECT_EQ(names.TextOf(calls[site.call].name), "aten::relu");
-  EXPECT_EQ(site.hits_per_beat, 2);
-  EXPECT_EQ(names.TextOf(site.marker), "Model");
 }
 
-TEST_F(BeatFinderTest, TakesNoPartOfACallForAStep) {
-  for (const char* false_start : {"aten::add", "aten::gelu"}) Op(false_start, "Model");
-  Op("aten::relu");
-  Op("aten::mm", "Model");
-  finder.OnGap();
-  EXPECT_FALSE(finder.site());
-  Op("aten::mm", "Model");
-  for (const char* name : {"aten::mm", "aten::mm", "aten::relu", "aten::relu"}) Op(name);
-  Op("aten::mm", "Model");
-  finder.OnGap();
-  EXPECT_EQ(finder.site().value().hits_per_beat, 2);
+TEST(WindowAim, WindowsTakeTurnsAtThePartsOfAStepThatIsTooDear) {
+  const SteppingJob job(800, 300);
+  EXPECT_LT(WorstShare(job.costs), 0.036);
+  EXPECT_THAT(job.whole_steps, testing::Each(0));
+  EXPECT_EQ(job.traced_phases.size(), 800);
 }
 
-TEST(ModuleCalls, RevisesOnlyTheStartsThatItGuessed) {
-  ModuleCalls calls;
-  std::string marks;
-  for (const uint32_t line : {7, 6, 5, 9, 2, 8, 2, 8, 1}) {
-    OpEnter op;
-    calls.OnOp({{.raw = {.first_local = 1}, .calls_module = true, .outermost_module = kLinear},
-                {.progress = line}},
-               op);
-    marks += op.revises_start ? 'R' : op.starts_module == kLinear ? 'S' : '.';
-  }
-  EXPECT_EQ(marks, "SRR.R.S.S");
-}
-
-TEST_F(BeatFinderTest, PrefersTheOptimizerAndCountsThoseOfOneStep) {
-  Label("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", 1);
-  EXPECT_EQ(finder.site()->source, StepSource::kDataLoader);
-  for (const uint32_t line : {2, 3, 2, 3}) Label("Optimizer.step#SGD.step", line);
-  EXPECT_EQ(finder.site()->source, StepSource::kOptimizer);
-  EXPECT_EQ(finder.site()->hits_per_beat, 2);
-}
-
-TEST_F(BeatFinderTest, AnOptimizerThatIsCalledFromTwoPlacesStillMakesAStepEachTime) {
-  for (const uint32_t line : {2, 3, 3}) {
-    finder.OnEnter(0, {.kind = OpKind::kBackward});
-    Label("Optimizer.step#SGD.step", line);
-  }
-  EXPECT_EQ(finder.site()->hits_per_beat, 1);
+TEST(WindowAim, AJobWhoseBeatsHaveStoppedIsNotWaitedFor) {
+  const Rhythm rhythm{.last_beat = kSecond, .step = kSecond};
+  EXPECT_FALSE(WindowAim().IsDue(1500 * kMillisecond, rhythm));
+  EXPECT_TRUE(WindowAim().IsDue(1970 * kMillisecond, rhythm));
+  EXPECT_TRUE(WindowAim().IsDue(3500 * kMillisecond, rhythm));
 }
 
 TEST(Governor, OptionalProbesWaitWhileAnotherProcessWantsAWindow) {
@@ -160,13 +179,6 @@ TEST(Governor, OptionalProbesWaitWhileAnotherProcessWantsAWindow) {
   EXPECT_TRUE(governor.Spend(kProcess, kSecond, kMillisecond, true));
   EXPECT_FALSE(governor.MayOpen(kTrainer, kSecond, kSecond));
   EXPECT_FALSE(governor.Spend(kProcess, kSecond, kMillisecond, true));
-}
-
-TEST(PoolSetting, FindsCallsThatMayAskForSeveralThreads) {
-  EXPECT_THAT(
-      LinesThatSetThreads("torch.set_num_threads(1)\n# torch.set_num_threads(8)\n"
-                          "torch.set_num_threads(16)  # x\nset_num_threads(os.cpu_count())"),
-      testing::ElementsAre(3, 4));
 }
 
 }  // namespace

@@ -180,10 +180,7 @@ TEST_P(RandomJobs, NoStorageOutlivesItsFreeAndAnUncertainPeakIsMarked) {
   for (uint32_t seed = 0; seed < kJobs; ++seed) {
     SCOPED_TRACE(seed);
     const RandomJob job(seed, GetParam());
-    const auto source = [&](RecordSink& sink) {
-      for (const Record& record : job.records()) sink.Consume(record);
-      return absl::OkStatus();
-    };
+    const RecordSource source{job.records()};
     const MemoryReport report = *BuildMemoryReport(*SurveyCapture({}, source), source);
     const DeviceMemory& device = report.devices.at(0);
     std::map<uint64_t, uint64_t> at_end;
