@@ -16,8 +16,12 @@ UPROBE
 int OnBeat(struct pt_regs* regs) {
   const __u32 process = ProcessOfProbe(regs);
   struct Meter* meter = MeterOf(process);
-  // In a window the site has another probe, which has counted the trap.
-  if (meter->closed_at != 0) Charge(meter, trap_cost);
+  // In a window the site has another probe, which has counted the trap. Between them it is alone,
+  // and finds the caches cold.
+  if (meter->closed_at != 0) {
+    Charge(meter, 4 * trap_cost);
+    meter->beat_cost += 4 * trap_cost;
+  }
   if (meter->beat_label[0] != 0 && !EntersLabel(regs, meter)) return 0;
   if (++meter->beat_hits < meter->hits_per_beat) return 0;
   meter->beat_hits = 0;

@@ -18,6 +18,8 @@
 #define UPROBE SEC("uprobe/torchtrace")
 
 #define MAX_PID_NAMESPACE_DEPTH 33
+// If a probe takes any longer, its thread has been preempted.
+#define MOST_READING_NANOSECONDS 500000
 #define MIX(hash, word) (((hash) ^ (word)) * 0x9E3779B97F4A7C15)
 
 char LICENSE[] SEC("license") = "GPL";

@@ -35,7 +35,8 @@ enum EventKind {
   kEventSampledNativeStack,
   kEventSample,  // Its stacks come just before it.
   // Each of these is a SiteEvent, which may be cut after `memory`.
-  kEventPageFault,  // `detail` says whether the page is being copied on a write.
+  // `bytes` is how many samples it stands for, and `detail` whether the page is copied on a write.
+  kEventPageFault,
   kEventRegionMapped,
   kEventRegionUnmapped,
   kEventPagesDropped,

@@ -4,8 +4,6 @@
 #include "bpf/items.h"
 #include "bpf/python_stack.h"
 
-#define MOST_READING_NANOSECONDS 500000
-
 struct CallPlan call_plans[kMaxCallPlans];
 
 static __always_inline void AddItems(struct ThreadState* thread, const struct CallPlan* plan) {
@@ -71,7 +69,6 @@ int OnOpEnter(struct pt_regs* regs) {
   // Last, so that the op's time does not include the reading.
   thread->call = (struct CallEvent){MakeHeader(kEventOpEnter, cookie >> 32), STACK_POINTER(regs),
                                     (__u32)cookie};
-  // Any longer, and the thread has been preempted.
   thread->call.reading = AT_MOST(thread->call.header.time - started, MOST_READING_NANOSECONDS);
   Charge(MeterOf(cookie >> 32), thread->call.reading);
   Emit(&thread->call, sizeof(thread->call) + AT_MOST(thread->word_count, kMaxItemWords) * 8);

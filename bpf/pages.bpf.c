@@ -8,6 +8,7 @@
 #define MADV_DONTNEED 4
 #define MADV_REMOVE 9
 #define MAX_ERRNO 4095
+#define SMALL_MAPPING_BYTES (128 << 10)
 
 static __always_inline int EmitSite(struct SiteEvent* event, __u32 kind, __u32 process) {
   event->memory.header = MakeHeader(kind, process);
@@ -15,25 +16,54 @@ static __always_inline int EmitSite(struct SiteEvent* event, __u32 kind, __u32 p
   return 0;
 }
 
+// It stands for `weight` events, or if that is 0 is of a kind that is never skipped.
 static __always_inline int EmitWithStacks(struct SiteEvent* event, __u32 kind, __u32 process,
-                                          const struct pt_regs* user) {
+                                          const struct pt_regs* user, __u32 weight) {
   struct ThreadState* thread = CurrentThread(1);
   const __u64 started = bpf_ktime_get_ns();
   if (thread) event->native_stack = NoteStacks(thread, process, user, 0);
-  if (thread) ChargeSampling(thread, started);
-  return EmitSite(event, kind, process);
+  EmitSite(event, kind, process);
+  struct Meter* meter = thread ? MeterToCharge(thread) : 0;
+  if (!meter) return 0;
+  const __u64 reading = AT_MOST(bpf_ktime_get_ns() - started, MOST_READING_NANOSECONDS);
+  meter->stack_reading += reading * weight;
+  // The kernel's count of all the faults before this one, or the other call of a mapping's two.
+  meter->sampling += reading + weight * trap_cost;
+  return 0;
+}
+
+// How many events this one stands for, or 0 if it is to be skipped.
+static __always_inline __u32 WeightOfSite(const struct Meter* meter, __u16* skipped) {
+  const __u32 weight = *skipped + 1;
+  *skipped = weight > meter->sites_to_skip ? 0 : weight;
+  return *skipped == 0 ? weight : 0;
 }
 
 SEC("perf_event")
 int OnPageFault(struct bpf_perf_event_data* sample) {
   const __u32 process = CurrentProcess();
-  if (process == 0) return 0;
-  struct SiteEvent event = {.memory.address = sample->addr};
+  struct Meter* meter = MeterOf(process);
+  const __u32 weight = process != 0 ? WeightOfSite(meter, &meter->skipped_faults) : 0;
+  if (weight == 0) return 0;
+  struct SiteEvent event = {.memory = {.address = sample->addr, .bytes = weight}};
   // This runs before the fault is handled. If the page can be read already, it is to be copied.
   __u8 byte;
   event.detail = bpf_probe_read_user(&byte, 1, (void*)event.memory.address) == 0;
   // The kernel may be what faulted, as when a read() fills a new buffer.
-  return EmitWithStacks(&event, kEventPageFault, process, UserRegisters());
+  return EmitWithStacks(&event, kEventPageFault, process, UserRegisters(), weight);
+}
+
+// A file's mapping, or one that is skipped, may still have replaced something. Its pages then go by
+// their faults.
+static __always_inline int EmitMapping(struct SiteEvent* event, __u32 process,
+                                       const struct pt_regs* call) {
+  const __u64 flags = SYSTEM_CALL_ARGUMENT_4(call);
+  struct Meter* meter = MeterOf(process);
+  const int may_skip = !(flags & MAP_SHARED) && event->memory.bytes < SMALL_MAPPING_BYTES;
+  const __u32 weight = may_skip ? WeightOfSite(meter, &meter->skipped_mappings) : 0;
+  if (!(flags & (MAP_ANONYMOUS | MAP_SHARED)) || (may_skip && weight == 0))
+    return EmitSite(event, kEventRegionUnmapped, process);
+  return EmitWithStacks(event, kEventRegionMapped, process, call, weight);
 }
 
 static __always_inline int EmitRemap(const struct pt_regs* call, __u64 result, __u32 process) {
@@ -52,14 +82,12 @@ static __always_inline int NoteMapping(const struct pt_regs* call, __u64 result)
     return 0;
   const __u32 process = result >= -(__u64)MAX_ERRNO ? 0 : CurrentProcess();
   if (process == 0) return 0;
+  ++MeterOf(process)->mapping_calls;
   struct SiteEvent event = {.memory = {.address = ARGUMENT_1(call), .bytes = ARGUMENT_2(call)}};
   switch (number) {
     case kMmap:
       event.memory.address = result;
-      if (SYSTEM_CALL_ARGUMENT_4(call) & (MAP_ANONYMOUS | MAP_SHARED))
-        return EmitWithStacks(&event, kEventRegionMapped, process, call);
-      return EmitSite(&event, kEventRegionUnmapped,
-                      process);  // A file may have replaced something.
+      return EmitMapping(&event, process, call);
     case kMunmap:
       return EmitSite(&event, kEventRegionUnmapped, process);
     case kBrk:
@@ -96,7 +124,7 @@ int OnArrayMade(struct pt_regs* regs) {
   struct SiteEvent event = {.memory = {.address = ARGUMENT_2(regs), .bytes = ARGUMENT_3(regs)}};
   const __u64 to_next_page = -event.memory.address % kStackPageBytes;
   if (event.memory.bytes <= to_next_page) return 0;  // A page goes by its first byte.
-  return EmitWithStacks(&event, kEventArrayMade, ProcessOfProbe(regs), regs);
+  return EmitWithStacks(&event, kEventArrayMade, ProcessOfProbe(regs), regs, 0);
 }
 
 // PyTraceMalloc_Untrack(domain, address)

@@ -16,6 +16,7 @@ struct ThreadClock {
   __u64 since;
   __u32 phase;
   __u32 switches;
+  __u32 system_calls;
   __u32 last_processor;
   __u64 python_thread;
   __u64 all_queued;
@@ -32,6 +33,8 @@ struct {
 } clocks SEC(".maps");
 
 struct Sampling {
+  __u32 has_switched;  // Since the last system call ended here.
+  __u32 system_calls;  // The current thread's, that its clock does not have yet.
   __u32 is_busy;
   __u32 last_thread;
   struct ThreadState thread;
@@ -57,16 +60,33 @@ static struct Burst {
   __u64 samples;
 } bursts[kThreadClasses];
 
+static __always_inline struct Sampling* SamplingHere(void) {
+  const __u32 only = 0;
+  return bpf_map_lookup_elem(&samplings, &only);
+}
+
 static __always_inline __u32 CurrentClass(void) {
   const __u64 ids = bpf_get_current_pid_tgid();
   return (__u32)ids == ids >> 32 ? kMainThreads : kOtherThreads;
 }
 
-// The interrupt that brings a sample costs about as much as a few traps. A pool's threads are
-// sampled side by side with the one that they serve, and add nothing to its time.
-static __always_inline void ChargeSampling(const struct ThreadState* thread, __u64 started) {
-  if (thread->python_thread != 0 || CurrentClass() == kMainThreads)
-    MeterOf(thread->process)->sampling += bpf_ktime_get_ns() - started + 3 * trap_cost;
+// Null for a pool's threads, which are sampled side by side with the one that they serve, and add
+// nothing to its time.
+static __always_inline struct Meter* MeterToCharge(const struct ThreadState* thread) {
+  return thread->python_thread != 0 || CurrentClass() == kMainThreads ? MeterOf(thread->process)
+                                                                      : 0;
+}
+
+// What cannot be timed is reckoned in traps: the interrupt, and the tracepoints since the last one.
+static __always_inline void ChargeSample(const struct ThreadState* thread,
+                                         const struct ThreadClock* clock,
+                                         const struct ThreadTimes* times, __u64 started) {
+  struct Meter* meter = MeterToCharge(thread);
+  if (!meter) return;
+  meter->sampling += bpf_ktime_get_ns() - started +
+                     trap_cost * (3 * 64 + 24 * clock->switches + clock->system_calls) / 64;
+  meter->running += times->running;
+  meter->runnable += times->running + times->queued + times->throttled;
 }
 
 static __always_inline struct ThreadClock* ClockOf(struct task_struct* task) {
@@ -135,8 +155,7 @@ static __always_inline int MaySample(__u64 time) {
 // A sample is of a wait that has just ended or, if `wait` is 0, of the thread running. Returns
 // whether it was taken: the timer can interrupt another on its processor.
 static __always_inline int TakeSample(struct ThreadClock* clock, __u64 wait) {
-  const __u32 only = 0;
-  struct Sampling* sampling = bpf_map_lookup_elem(&samplings, &only);
+  struct Sampling* sampling = SamplingHere();
   const __u64 started = bpf_ktime_get_ns();
   // Samples must not crowd the ops out of the ring. Their time is owed until there is room.
   const __u64 eighths_full = 8 * bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) /
@@ -157,14 +176,16 @@ static __always_inline int TakeSample(struct ThreadClock* clock, __u64 wait) {
   } else {
     clock->owed.running = clock->owed.blocked = 0;
   }
-  clock->owed.queued = clock->owed.throttled = clock->switches = 0;
+  clock->owed.queued = clock->owed.throttled = 0;
   if (!sampling->thread.resend) {
     if (eighths_full < 2) SendNativeStack(event.start.header, 0, user);
     event.start.header.kind = kEventSample;
     Emit(&event, sizeof(event));
   }
   __sync_fetch_and_add(&samples_taken[CurrentClass()], 1);
-  ChargeSampling(&sampling->thread, started);
+  clock->system_calls += sampling->system_calls;
+  ChargeSample(&sampling->thread, clock, &event.times, started);
+  clock->switches = clock->system_calls = sampling->system_calls = 0;
   *(volatile __u32*)&sampling->is_busy = 0;
   return 1;
 }
@@ -172,6 +193,12 @@ static __always_inline int TakeSample(struct ThreadClock* clock, __u64 wait) {
 // At the end of a system call. A long wait gets a sample with its true length. Short ones add up,
 // and the one that completes a period stands for it, so each is picked in proportion to its length.
 static __always_inline void SampleWait(void) {
+  struct Sampling* sampling = SamplingHere();
+  if (!sampling) return;
+  ++sampling->system_calls;
+  // Most calls do not wait, and these are all the machine's.
+  if (!sampling->has_switched) return;
+  sampling->has_switched = 0;
   struct ThreadClock* clock = CurrentClock();
   if (!clock || clock->wait == 0) return;
   const __u64 period = sample_periods[CurrentClass()];

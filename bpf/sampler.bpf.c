@@ -45,16 +45,22 @@ static __always_inline __u32 PhaseWhenAsleep(struct task_struct* task) {
 SEC("tp_btf/sched_switch")
 int OnSwitch(__u64* arguments) {
   struct task_struct* previous = (void*)arguments[1];
+  struct Sampling* sampling = SamplingHere();
+  if (!sampling) return 0;
   struct ThreadClock* leaving = ClockOf(previous);
+  __u64 now = 0;
   // They are tested apart: the compiler would join two tests with an `|`, which Linux 6.1 refuses.
   if (leaving) {
     const int is_runnable = (__u8)arguments[0] || previous->__state == 0;
-    EnterPhase(leaving, is_runnable ? PhaseWhenRunnable(previous) : PhaseWhenAsleep(previous),
-               bpf_ktime_get_ns());
+    now = bpf_ktime_get_ns();
+    EnterPhase(leaving, is_runnable ? PhaseWhenRunnable(previous) : PhaseWhenAsleep(previous), now);
     ++leaving->switches;
+    leaving->system_calls += sampling->system_calls;
   }
+  sampling->system_calls = 0;
+  sampling->has_switched = 1;
   struct ThreadClock* coming = ClockOf((void*)arguments[2]);
-  if (coming) EnterPhase(coming, kPhaseRunning, bpf_ktime_get_ns());
+  if (coming) EnterPhase(coming, kPhaseRunning, now != 0 ? now : bpf_ktime_get_ns());
   return 0;
 }
 

@@ -10,7 +10,6 @@ void Extrapolation::OnWindow(bool is_open) {
   has_gaps_ |= !is_open;
   is_in_window_ = is_open;
   is_whole_ = is_untraced_ = false;
-  steps_after_window_ = 0;
   time_after_window_ = 0;
 }
 
@@ -40,7 +39,7 @@ Extrapolation::EndedStep Extrapolation::OnBeat(const Beat& beat, size_t depth) {
     return {};
   }
   if (begin->beat.source != beat.source || begin->beat.marker != beat.marker) {
-    counted_ = whole_ = untraced_ = {};
+    counted_ = whole_ = unsettled_ = settled_ = {};
     first_ = end;
     return {Stretch::kNewKindOfStep};
   }
@@ -51,19 +50,21 @@ Extrapolation::EndedStep Extrapolation::OnBeat(const Beat& beat, size_t depth) {
       end.probe_time - begin->probe_time <= kMostProbeShare * static_cast<double>(step.duration());
   if (steps_ != nullptr && !IsWithinSteps(*steps_, step.begin, step.end)) return {.step = step};
   AddStep(*begin, end, counted_);
-  if (was_untraced && HasSettled(step)) AddStep(*begin, end, untraced_);
+  if (was_untraced) AddUntracedStep(*begin, end);
   // With more calls open now than then, the window began within a call that it did not see.
   if (!was_whole || depth > begin->depth || WasPreempted(step, beat.queued)) return {.step = step};
   AddStep(*begin, end, whole_);
   return {Stretch::kWholeStep, step};
 }
 
-// The steps just after a window are slow, since its probes are still coming out.
-bool Extrapolation::HasSettled(const Step& step) {
+// As it would have been with no beat, which is how the steps are that it must stand for.
+void Extrapolation::AddUntracedStep(const Mark& begin, const Mark& end) {
   constexpr Nanos kDetaching = 40 * kMillisecond;
-  constexpr uint64_t kMostSteps = 200;  // The beat may rest after twice as many.
-  time_after_window_ = SaturatingAdd(time_after_window_, step.duration());
-  return ++steps_after_window_ > kMostSteps || time_after_window_ > kDetaching;
+  const Nanos duration = end.beat.time - begin.beat.time;
+  Mark unprobed = end;
+  unprobed.probe_time += static_cast<double>(std::min(end.beat.cost, duration / 2));
+  AddStep(begin, unprobed, time_after_window_ < kDetaching ? unsettled_ : settled_);
+  time_after_window_ = SaturatingAdd(time_after_window_, duration);
 }
 
 // Far more than is usual for the job. Scaled up, that would make some small op look slow.
@@ -91,10 +92,10 @@ void Extrapolation::AddStep(const Mark& begin, const Mark& end, StepSums& sums) 
 bool Extrapolation::StepsBeganEarlier() const {
   constexpr double kLeastTime = 0.25 * kSecond;
   constexpr double kMostDifference = 0.3;
-  if (first_.active_time < kLeastTime || untraced_.sampled_op_time <= 0 || untraced_.time <= 0)
+  if (first_.active_time < kLeastTime || untraced().sampled_op_time <= 0 || untraced().time <= 0)
     return false;
   const double ratio =
-      first_.sampled_op_time / first_.active_time / (untraced_.sampled_op_time / untraced_.time);
+      first_.sampled_op_time / first_.active_time / (untraced().sampled_op_time / untraced().time);
   return std::abs(ratio - 1) < kMostDifference;
 }
 
@@ -103,11 +104,11 @@ Scaling Extrapolation::Result() const {
   double uncounted_time = 0;
   Scaling scaling{.method = Scaling::Method::kBySamples};
   double sampled_in_steps = counted_.sampled_op_time;
-  if (steps_ == nullptr && untraced_.time > 0 && (has_silences_ || StepsBeganEarlier())) {
+  if (steps_ == nullptr && untraced().time > 0 && (has_silences_ || StepsBeganEarlier())) {
     uncounted_time =
         has_silences_ ? std::max(active_time_ - counted_.active_time, 0.0) : first_.active_time;
     sampled_in_steps = has_silences_ ? sampled_op_time_ : sampled_in_steps + first_.sampled_op_time;
-    scaling.uncounted_steps = Scaled(untraced_.count, uncounted_time / untraced_.time);
+    scaling.uncounted_steps = Scaled(untraced().count, uncounted_time / untraced().time);
   }
   // The job may have gone on to work that has no such steps.
   const bool steps_are_most = sampled_in_steps >= sampled_op_time_ / 2;
@@ -127,7 +128,7 @@ Scaling Extrapolation::Result() const {
                   static_cast<double>(whole_.count);
   // Probes slow a step by more than is subtracted for them, and the rows must still fit in the
   // time.
-  if (uncounted_time > 0) uncounted_time *= untraced_.busy_time / untraced_.time;
+  if (uncounted_time > 0) uncounted_time *= untraced().busy_time / untraced().time;
   scaling.time = std::min(scaling.calls, (counted_.busy_time + uncounted_time) / whole_.busy_time);
   scaling.all_calls = op_time_ > 0 ? std::max(1.0, scaling.calls * whole_.op_time / op_time_) : 1;
   return scaling;

@@ -73,7 +73,8 @@ class Extrapolation {
   };
 
   bool StepsBeganEarlier() const;
-  bool HasSettled(const Step& step);
+  const StepSums& untraced() const { return settled_.count > 0 ? settled_ : unsettled_; }
+  void AddUntracedStep(const Mark& begin, const Mark& end);
   bool WasPreempted(const Step& step, Nanos queued) const;
   void AddStep(const Mark& begin, const Mark& end, StepSums& sums) const;
 
@@ -88,16 +89,16 @@ class Extrapolation {
   double probe_time_ = 0;
   double sampled_op_time_ = 0;
   double active_time_ = 0;
-  double blocked_time_ = 0;  // Of the last beat's thread.
-  // Of the steps since the last window.
-  uint64_t steps_after_window_ = 0;
-  Nanos time_after_window_ = 0;
+  double blocked_time_ = 0;      // Of the last beat's thread.
+  Nanos time_after_window_ = 0;  // In steps.
   Nanos last_active_ = 0;
   Mark first_;
   std::optional<Mark> last_;
   StepSums counted_;
   StepSums whole_;
-  StepSums untraced_;
+  // Untraced steps. Those just after a window are slow, since its probes are still coming out.
+  StepSums unsettled_;
+  StepSums settled_;
 };
 
 }  // namespace torchtrace

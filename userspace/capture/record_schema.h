@@ -144,6 +144,7 @@ void VisitFields(Fields& fields, R& record) {
   fields.Reference(5, record.marker);
   fields.Number(6, record.follows_silence);
   fields.Span(7, record.queued);
+  fields.Span(8, record.cost);
 }
 
 template <typename Fields, MaybeConst<Spending> R>

@@ -101,53 +101,37 @@ void StepCosts::Average::Add(Nanos step_time, Nanos step_metered) {
   metered += (static_cast<double>(step_metered) - metered) / steps;
 }
 
-void StepCosts::OnBeat(Nanos time, Nanos queued, Nanos metered, bool in_window) {
+Nanos StepCosts::OnBeat(Nanos time, Nanos queued, Nanos metered, bool in_window) {
   last_beat_ = time;
-  if (const auto last = std::exchange(last_, std::pair(time, metered))) {
-    std::shift_right(latest_steps_.begin(), latest_steps_.end(), 1);
-    latest_steps_.front() = time - last->first;
-    (in_window ? traced_ : untraced_)
-        .Add(std::max<Nanos>(time - last->first - queued, 0), metered - last->second);
-    if (in_window) return;
-    ++untraced_in_a_row_;
-    untraced_time_ += time - last->first;
-    untraced_metered_ += metered - last->second;
-  }
-}
-
-void StepCosts::OnSample(const Sample& sample) {
-  constexpr double kKeptShare = 0.99;
-  running_ = kKeptShare * running_ + static_cast<double>(sample.running);
-  runnable_ = kKeptShare * runnable_ + static_cast<double>(sample.duration() - sample.blocked);
+  const auto last = std::exchange(last_, std::pair(time, metered));
+  if (!last) return 0;
+  std::shift_right(latest_steps_.begin(), latest_steps_.end(), 1);
+  latest_steps_.front() = time - last->first;
+  const Nanos own_time = std::max<Nanos>(time - last->first - queued, 0);
+  const Nanos cost = std::max<Nanos>(metered - last->second, 0);
+  (in_window ? traced_ : untraced_).Add(own_time, cost);
+  return cost;
 }
 
 StepCost StepCosts::Estimate() const {
-  constexpr double kFewSamples = 50.0 * kMillisecond;
-  constexpr double kMostStretch = 8;
   constexpr double kFewestSteps = 4;
   constexpr double kLeastFactor = 1.2;
   constexpr double kMostFactor = 5;
   // A smaller difference is lost in the steps' own spread.
   constexpr double kLeastShare = 0.1;
-  StepCost cost{
-      .metered = static_cast<Nanos>(traced_.metered),
-      .stretch = std::min((runnable_ + kFewSamples) / (running_ + kFewSamples), kMostStretch)};
+  StepCost cost{.metered = static_cast<Nanos>(traced_.metered)};
   if (std::min(traced_.steps, untraced_.steps) >= kFewestSteps &&
       traced_.metered > kLeastShare * untraced_.time) {
-    cost.factor =
-        std::clamp((traced_.time - untraced_.time) / traced_.metered, kLeastFactor, kMostFactor);
+    cost.factor = std::clamp((traced_.time - untraced_.time + untraced_.metered) / traced_.metered,
+                             kLeastFactor, kMostFactor);
   }
   return cost;
 }
 
 Rhythm StepCosts::rhythm() const {
   const auto known = std::find(latest_steps_.begin(), latest_steps_.end(), 0);
-  return {last_beat_, *std::min_element(latest_steps_.begin(), std::max(known, latest_steps_.begin() + 1))};
-}
-
-double StepCosts::ShareOfBeat() const {
-  return Estimate().factor * static_cast<double>(untraced_metered_) /
-         static_cast<double>(std::max<Nanos>(untraced_time_, 1));
+  return {last_beat_,
+          *std::min_element(latest_steps_.begin(), std::max(known, latest_steps_.begin() + 1))};
 }
 
 }  // namespace torchtrace

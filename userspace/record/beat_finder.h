@@ -68,21 +68,13 @@ class BeatFinder {
 // Compares the steps in windows with those between them.
 class StepCosts {
  public:
-  // `metered` is the running total of the probes' Meter.
-  void OnBeat(Nanos time, Nanos queued, Nanos metered, bool in_window);
+  // `metered` is the running total of the probes' Meter. Returns the step's part of it, or 0.
+  Nanos OnBeat(Nanos time, Nanos queued, Nanos metered, bool in_window);
   // The next beat does not end a step that lay wholly in or out of a window.
-  void OnEdge() {
-    last_.reset();
-    untraced_in_a_row_ = 0;
-  }
-
-  void OnSample(const Sample& sample);
+  void OnEdge() { last_.reset(); }
 
   StepCost Estimate() const;
   Rhythm rhythm() const;
-  // The share of the time that the beat's own probe takes.
-  double ShareOfBeat() const;
-  uint64_t untraced_in_a_row() const { return untraced_in_a_row_; }
 
  private:
   // Of the latest steps.
@@ -97,14 +89,8 @@ class StepCosts {
   std::optional<std::pair<Nanos, Nanos>> last_;
   Nanos last_beat_ = 0;
   std::array<Nanos, 4> latest_steps_{};
-  // Of the latest samples.
-  double running_ = 0;
-  double runnable_ = 0;
   Average traced_;
   Average untraced_;
-  uint64_t untraced_in_a_row_ = 0;
-  Nanos untraced_time_ = 0;  // These two are of all steps so far.
-  Nanos untraced_metered_ = 0;
 };
 
 }  // namespace torchtrace

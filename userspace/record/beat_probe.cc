@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include "base/saturating.h"
 #include "record/kernel_clock.h"
 
 namespace torchtrace {
@@ -20,17 +21,28 @@ Sites EntriesOf(uint32_t call, const ProbePlan& plan) {
 
 }  // namespace
 
+// Steps that are dear to count are counted only for a while after a window, to tell their length.
+bool BeatProbe::IsTooDear(bool in_window) {
+  constexpr double kMostShareOfBudget = 0.25;
+  constexpr double kShareForAWhile = 0.04;
+  const Meter& meter = context_.programs.MeterOf(id_);
+  const Totals now{KernelNow(), static_cast<Nanos>(meter.beat_cost),
+                   static_cast<Nanos>(meter.runnable - meter.running)};
+  if (in_window) at_window_ = now;
+  const Nanos wall_time = now.time - at_window_.time;
+  const Nanos own_time = std::max(wall_time - (now.queued - at_window_.queued), wall_time / 8);
+  const double budget = context_.options.budget.value_or(0);
+  return now.cost - at_window_.cost >
+         std::max(Scaled(own_time, kMostShareOfBudget * budget),
+                  Scaled(context_.options.budget_span(), kShareForAWhile * budget));
+}
+
 absl::Status BeatProbe::Tend(std::span<const OpPicker> files, const Attacher& attacher,
                              bool in_window) {
-  // Steps so short that counting them costs this much are counted only for a while after a window.
-  constexpr double kMostShareOfBudget = 0.2;
-  constexpr uint64_t kStepsToTellTheirLength = 400;
   if (!context_.options.budget) return absl::OkStatus();
   ProcessTranslator& translator = context_.translator.Of(id_);
   const std::optional<BeatSite> site = translator.beat_site();
-  const StepCosts& costs = translator.step_costs();
-  const bool rests = !in_window && costs.untraced_in_a_row() >= kStepsToTellTheirLength &&
-                     costs.ShareOfBeat() > kMostShareOfBudget * *context_.options.budget;
+  const bool rests = IsTooDear(in_window);
   if (rests || site != site_) {
     // The old probe must be out before the new one shares its Meter.
     if (rests && !links_.empty()) {

@@ -20,10 +20,19 @@ class BeatProbe {
   absl::Status Tend(std::span<const OpPicker> files, const Attacher& attacher, bool in_window);
 
  private:
+  struct Totals {
+    Nanos time = 0;
+    Nanos cost = 0;
+    Nanos queued = 0;
+  };
+
+  bool IsTooDear(bool in_window);
+
   ProbeContext& context_;
   ProcessId id_;
   Links links_;
   std::optional<BeatSite> site_;
+  Totals at_window_;  // At the end of the last.
 };
 
 }  // namespace torchtrace

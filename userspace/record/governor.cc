@@ -1,6 +1,7 @@
 #include "record/governor.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/saturating.h"
 
@@ -35,6 +36,21 @@ Governor::Governor(double budget, Nanos span)
       span_(span),
       allowance_(Scaled(span, kUsedShareOfBudget * budget / (1 + budget))) {}
 
+double Governor::Account::stretch() const {
+  constexpr double kOneSample = 5.0 * kMillisecond;
+  constexpr double kMostStretch = 8;
+  return std::min((runnable + kOneSample) / (running + kOneSample), kMostStretch);
+}
+
+Nanos Governor::Account::CostOfHits(Nanos metered) const {
+  return Scaled(metered, step.factor * stretch());
+}
+
+// Much of it is interrupts, which a thread that has no processor is spared.
+Nanos Governor::Account::CostOfAttaching(Nanos unstretched) const {
+  return Scaled(unstretched, std::min(stretch(), 2.0));
+}
+
 void Governor::AddToWindow(Account& account, Nanos now, Nanos cost) {
   account.windows.Add(now, cost);
   account.spent += cost;
@@ -62,12 +78,15 @@ Nanos Governor::RoomOf(Account& account, Nanos now, bool is_shared) {
 Governor::Verdict Governor::Charge(ProcessId process, Nanos now, Reading reading) {
   Account& account = AccountOf(process);
   const Reading before = std::exchange(account.reading, reading);
+  const auto runnable = static_cast<double>(reading.runnable - before.runnable);
+  const double kept = std::exp(-runnable / kSecond);
+  account.running = kept * account.running + static_cast<double>(reading.running - before.running);
+  account.runnable = kept * account.runnable + runnable;
   // Threads that are probed side by side lose no more than the time that has passed.
-  const Nanos hits =
-      std::min(Scaled(reading.probes - before.probes, account.step.factor * account.step.stretch),
-               now - std::exchange(account.read_at, now));
-  const Nanos background = Scaled(reading.sampling - before.sampling, account.step.stretch) +
-                           (account.window ? 0 : hits);
+  const Nanos hits = std::min(account.CostOfHits(reading.probes - before.probes),
+                              Scaled(now - std::exchange(account.read_at, now), account.stretch()));
+  const Nanos background =
+      Scaled(reading.sampling - before.sampling, account.stretch()) + (account.window ? 0 : hits);
   account.background.Add(now, background);
   account.spent += background;
   if (!account.window) return Verdict::kGoOn;
@@ -79,9 +98,11 @@ Governor::Verdict Governor::Charge(ProcessId process, Nanos now, Reading reading
   if (is_heavy) shared_.Add(now, window.cost - std::exchange(window.shared_cost, window.cost));
   Nanos room = RoomOf(account, now, is_heavy);
   if (room <= 0) return Verdict::kClose;
-  if (reading.beats == window.first_beat) return Verdict::kGoOn;
+  // With no steps to check the estimates by, they get a wider margin.
+  if (reading.beats == window.first_beat)
+    return is_heavy && window.cost > allowance_ * 2 / 3 ? Verdict::kClose : Verdict::kGoOn;
   if (is_heavy) room = std::min(room, window.limit - window.cost);
-  const Nanos step = account.step.whole();
+  const Nanos step = account.CostOfHits(account.step.metered);
   const Nanos rest_of_step = std::max<Nanos>(step - (window.cost - window.cost_at_beat), 0);
   return room >= rest_of_step + step ? Verdict::kGoOn : Verdict::kCloseAtBeat;
 }
@@ -90,7 +111,8 @@ Governor::Verdict Governor::Charge(ProcessId process, Nanos now, Reading reading
 Nanos Governor::LeastWindow(Account& account, Nanos now, Nanos cost) const {
   const Nanos nearly_all = ForWindows(account, now) * 9 / 10;
   if (account.step.metered == 0) return nearly_all;
-  return std::min(std::max(2 * cost + 2 * account.step.whole(), nearly_all / kMostWindowsInASpan),
+  return std::min(std::max(2 * cost + 2 * account.CostOfHits(account.step.metered),
+                           nearly_all / kMostWindowsInASpan),
                   nearly_all);
 }
 
@@ -98,6 +120,7 @@ bool Governor::MayOpen(ProcessId process, Nanos now, Nanos cost) {
   Account& account = AccountOf(process);
   if (now < account.rests_until) return false;
   account.asked_at = now;
+  cost = account.CostOfAttaching(cost);
   const Nanos room = RoomOf(account, now, true);
   if (!account.closed_at) return room > 2 * cost || cost == 0;
   for (const auto& [id, other] : accounts_) {
@@ -114,6 +137,7 @@ bool Governor::MayOpen(ProcessId process, Nanos now, Nanos cost) {
 
 void Governor::OnOpened(ProcessId process, Nanos now, Nanos cost) {
   Account& account = AccountOf(process);
+  cost = account.CostOfAttaching(cost);
   const Nanos all = ForWindows(account, now);
   // The first comes before anything is known of what the probes cost this job.
   const Nanos parts =
@@ -136,6 +160,7 @@ void Governor::OnClosed(ProcessId process, Nanos now) {
 
 bool Governor::Spend(ProcessId process, Nanos now, Nanos cost, bool optional) {
   Account& account = AccountOf(process);
+  cost = account.CostOfAttaching(cost);
   const auto waits = [&](const auto& other) {
     return !other.second.window && other.second.asked_at > now - kPatience;
   };

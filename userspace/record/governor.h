@@ -16,12 +16,6 @@ struct StepCost {
   Nanos metered = 0;  // 0 if no whole step has been traced.
   // The true cost over the metered, which leaves out what traps do to the job's caches.
   double factor = 1.4;
-  // The wall time that a unit of the job's processor time takes, if it is queued or throttled.
-  double stretch = 1;
-
-  Nanos whole() const {
-    return static_cast<Nanos>(static_cast<double>(metered) * factor * stretch);
-  }
 };
 
 // Costs that count for a span of time.
@@ -45,6 +39,8 @@ class Governor {
     Nanos probes = 0;
     Nanos sampling = 0;
     uint64_t beats = 0;
+    Nanos running = 0;
+    Nanos runnable = 0;
   };
   enum class Verdict { kGoOn, kCloseAtBeat, kClose };
 
@@ -89,12 +85,21 @@ class Governor {
     std::optional<Nanos> closed_at;
     std::optional<Nanos> asked_at;
     Nanos rests_until = 0;
+    // Of about the last second.
+    double running = 0;
+    double runnable = 0;
+
+    // The wall time that a unit of the job's processor time takes, if it is queued or throttled.
+    double stretch() const;
+    Nanos CostOfHits(Nanos metered) const;
+    Nanos CostOfAttaching(Nanos unstretched) const;
   };
 
   Account& AccountOf(ProcessId process) {
     const auto found = accounts_.find(process);
     if (found != accounts_.end()) return found->second;
-    return accounts_.emplace(process, Account{RecentCosts(span_), RecentCosts(span_)}).first->second;
+    return accounts_.emplace(process, Account{RecentCosts(span_), RecentCosts(span_)})
+        .first->second;
   }
   static void AddToWindow(Account& account, Nanos now, Nanos cost);
   bool IsHeavy(const Account& account, Nanos now) const;

@@ -69,7 +69,9 @@ bool HostTranslator::Translate(std::string_view bytes, OuterStack outer) {
     case kEventPageFault: {
       const int flags = (event.detail != 0 ? StackShare::kCopiedOnWrite : 0) |
                         (IsForTensor(event) ? StackShare::kHeldAnotherBlock : 0);
-      resident_.OnFault(range.start, {StackOf(event, outer), static_cast<uint8_t>(flags)});
+      resident_.OnFault(range.start,
+                        {StackOf(event, outer), static_cast<uint8_t>(flags),
+                         static_cast<uint16_t>(std::max<uint64_t>(event.memory.bytes, 1))});
       return true;
     }
     case kEventArrayMade:

@@ -299,15 +299,19 @@ void Job::PaceInspector() {
   const std::optional<double> budget = context_.options.budget;
   if (!budget) return;
   double load = 0;
-  for (const auto& [pid, member] : members_) load += member.image->windows().load();
+  bool maps_often = false;
+  for (const auto& [pid, member] : members_) {
+    load += member.image->windows().load();
+    maps_often |= member.image->windows().maps_often();
+  }
   context_.job_load = load;
   // The readings then get a quarter of the budget. Sampling alone is to cost next to nothing.
   constexpr double kSmallestBudget = 0.01;
-  const bool is_saturated = processors - load < 0.5;
-  const double rest = 4 / std::max(*budget, kSmallestBudget) / processors;
+  const bool are_felt = maps_often || processors - load < 0.5;
+  const double rest = 4 / std::max(*budget, kSmallestBudget) / (maps_often ? 1 : processors);
   const bool is_frugal = *budget < kSmallestBudget || context_.options.is_agent;
   context_.inspector.SetRestPerCost(
-      std::max<Nanos>(is_saturated ? static_cast<Nanos>(rest) : 0, is_frugal ? 20 : 0));
+      std::max<Nanos>(are_felt ? static_cast<Nanos>(rest) : 0, is_frugal ? 20 : 0));
 }
 
 ProcessId Job::NewProcessId() {

@@ -1,5 +1,7 @@
 #include "record/link_closer.h"
 
+#include <sys/resource.h>
+
 namespace torchtrace {
 
 LinkCloser::~LinkCloser() {
@@ -28,6 +30,9 @@ void LinkCloser::Close(Links links) {
 }
 
 void LinkCloser::Work() {
+  // The job pays for its probes until they are out. On Linux a priority is one thread's.
+  constexpr int kUrgent = -10;
+  setpriority(PRIO_PROCESS, 0, kUrgent);
   while (true) {
     Link link;  // Outlives the lock.
     std::unique_lock lock(mutex_);

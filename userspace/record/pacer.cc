@@ -125,7 +125,8 @@ void Pacer::Check(ProcessId process, Window& window, Nanos now) {
   Meter& meter = programs_.MeterOf(process);
   const Governor::Verdict verdict = governor_->Charge(
       process, now,
-      {Load(meter.cost), Load(meter.sampling), static_cast<uint64_t>(Load(meter.beats))});
+      {Load(meter.cost), Load(meter.sampling), static_cast<uint64_t>(Load(meter.beats)),
+       Load(meter.running), Load(meter.runnable)});
   if (!window) return;
   meter.closes_at_beat = verdict == Governor::Verdict::kCloseAtBeat ? 1 : 0;
   if (Load(meter.closed_at) == 0) {

@@ -88,7 +88,9 @@ bool ProcessTranslator::OnMetered(const EventHeader& header, std::string_view ev
     const auto beat = ValueAt<BeatEvent>(event, 0);
     const auto queued = static_cast<Nanos>(beat.queued);
     next_beat_.queued = std::max<Nanos>(queued - std::exchange(thread.queued_at_beat, queued), 0);
-    step_costs_.OnBeat(time, next_beat_.queued, static_cast<Nanos>(beat.cost), is_in_window_);
+    const Nanos metered =
+        step_costs_.OnBeat(time, next_beat_.queued, static_cast<Nanos>(beat.cost), is_in_window_);
+    next_beat_.cost = is_in_window_ ? 0 : metered;
     next_beat_.time = time;
     next_beat_.thread = thread.id;
     context_.sink.Consume(next_beat_);
@@ -113,7 +115,6 @@ void ProcessTranslator::OnSample(Thread& thread, const SampleEvent& event) {
   sample.blocked = std::min(sample.blocked, sample.time - admitted_);
   if (sample.time >= thread.next_naming)
     NameThread(thread, samples_.PythonStackOf(thread.id.tid), sample.time);
-  if (!sample.is_in_pool) step_costs_.OnSample(sample);
   context_.sink.Consume(sample);
 }
 
@@ -244,8 +245,8 @@ ProcessTranslator::Thread& ProcessTranslator::ThreadOf(uint32_t tid) {
   const ThreadId id{id_, tid};
   auto found = threads_.find(tid);
   if (found == threads_.end()) {
-    found =
-        threads_.try_emplace(tid, Thread{id, OpenCalls(id, context_.sink, context_.last_op_id)}).first;
+    found = threads_.try_emplace(tid, Thread{id, OpenCalls(id, context_.sink, context_.last_op_id)})
+                .first;
   }
   return *(last_thread_ = &found->second);
 }

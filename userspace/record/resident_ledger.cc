@@ -56,14 +56,14 @@ void ResidentLedger::OnArrayMade(Range range, absl::FunctionRef<StackId()> stack
   for (auto page = pages_.lower_bound(range.start); page != pages_.end() && page->first < range.end;
        ++page) {
     if (!maker) maker = stack();
-    page->second = {*maker, 0, range.start};
+    page->second = {*maker, 0, page->second.weight, range.start};
   }
 }
 
 void ResidentLedger::OnArrayFreed(uint64_t address) {
   for (auto page = pages_.lower_bound(address);
        page != pages_.end() && page->second.array == address; ++page)
-    page->second = {page->second.stack, StackShare::kHeldAnotherBlock};
+    page->second = {page->second.stack, StackShare::kHeldAnotherBlock, page->second.weight};
 }
 
 void ResidentLedger::OnMapped(Range range, StackId stack) {
@@ -140,9 +140,9 @@ std::vector<StackShare> ResidentLedger::SharesOf(const Listing& listing,
       const bool by_maker =
           std::find(kByMaker.begin(), kByMaker.end(), name.part) != kByMaker.end();
       if (by_maker && counted.Overlaps(listing.pages[i])) continue;
-      sums.Add(
-          origin.stack, name.part, origin.flags,
-          measured.lists.at(0).at(i)[name.part] * static_cast<double>(listing.pages_per_sample));
+      sums.Add(origin.stack, name.part, origin.flags,
+               measured.lists.at(0).at(i)[name.part] *
+                   static_cast<double>(listing.pages_per_sample * origin.weight));
     }
   }
   return sums.Shares();
@@ -152,7 +152,7 @@ std::vector<StackShare> ResidentLedger::UnmeasuredSharesOf(const Listing& listin
   ShareSums sums;
   for (const Origin& origin : listing.page_origins) {
     sums.Add(origin.stack, Part::kUnexplained, origin.flags,
-             static_cast<double>(kPageBytes * listing.pages_per_sample));
+             static_cast<double>(kPageBytes * listing.pages_per_sample * origin.weight));
   }
   return sums.Shares();
 }

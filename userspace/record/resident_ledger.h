@@ -19,8 +19,9 @@ class ResidentLedger {
  public:
   struct Origin {
     StackId stack = StackId::kNone;
-    uint8_t flags = 0;   // As in StackShare.
-    uint64_t array = 0;  // The address of the array that has the page now, if one does.
+    uint8_t flags = 0;    // As in StackShare.
+    uint16_t weight = 1;  // How many samples it stands for.
+    uint64_t array = 0;   // The address of the array that has the page now, if one does.
   };
   // The ledger at one moment, to be measured.
   struct Listing {

@@ -135,6 +135,9 @@ absl::Status Windows::Tend(const Process& process) {
   MeasureLoad(process.pid(), now);
   NoteClosing();
   arrays_.Tend(now);
+  Meter& meter = context_.programs.MeterOf(id_);
+  meter.sites_to_skip =
+      thinning_.SitesToSkip(now, static_cast<Nanos>(meter.stack_reading), *context_.options.budget);
   context_.pacer.SetStepCost(id_, context_.translator.Of(id_).step_costs().Estimate());
   TT_RETURN_IF_ERROR(beat_.Tend(files_, attacher, is_open_));
   // A reading that began between windows could not be squared with a window's events.
@@ -202,11 +205,16 @@ absl::Status Windows::FillIn(const Attacher& attacher, Nanos now) {
 }
 
 void Windows::MeasureLoad(pid_t pid, Nanos now) {
+  constexpr Nanos kOften = 50 * kMicrosecond;
   const Nanos interval = load_ ? 250 * kMillisecond : 50 * kMillisecond;
   if (now - load_measured_at_ < interval) return;
   const Nanos before = std::exchange(cpu_time_, CpuTimeOf(pid));
-  if (const Nanos since = std::exchange(load_measured_at_, now); since != 0)
-    load_ = static_cast<double>(cpu_time_ - before) / static_cast<double>(now - since);
+  const uint64_t calls_before =
+      std::exchange(mapping_calls_, context_.programs.MeterOf(id_).mapping_calls);
+  const Nanos since = std::exchange(load_measured_at_, now);
+  if (since == 0) return;
+  load_ = static_cast<double>(cpu_time_ - before) / static_cast<double>(now - since);
+  maps_often_ = static_cast<Nanos>(mapping_calls_ - calls_before) * kOften > now - since;
 }
 
 bool Windows::is_idle() const {

@@ -11,6 +11,7 @@
 #include "record/beat_probe.h"
 #include "record/op_picker.h"
 #include "record/probe_context.h"
+#include "record/site_thinning.h"
 #include "record/window_aim.h"
 
 namespace torchtrace {
@@ -39,6 +40,9 @@ class Windows {
   }
   // What share of a processor it has used of late.
   double load() const { return load_.value_or(0); }
+  // Whether it maps memory so often that a reading of its memory, which takes the same lock, slows
+  // it.
+  bool maps_often() const { return maps_often_; }
 
  private:
   absl::Status Open(const Attacher& attacher, bool is_paused);
@@ -58,7 +62,7 @@ class Windows {
   std::optional<ProcessMemory> memory_;
   std::vector<OpPicker> files_;
   size_t files_with_gpu_calls_ = 0;  // In this window.
-  bool is_open_ = false;  // As far as the records tell.
+  bool is_open_ = false;             // As far as the records tell.
   bool has_failed_ = false;
   uint64_t opened_ = 0;
   Nanos opened_at_ = 0;
@@ -67,9 +71,12 @@ class Windows {
   ArrayProbes arrays_{context_, id_};
   BeatProbe beat_{context_, id_};
   WindowAim aim_;
+  SiteThinning thinning_;
   std::optional<double> load_;
   Nanos load_measured_at_ = 0;
   Nanos cpu_time_ = 0;
+  uint64_t mapping_calls_ = 0;
+  bool maps_often_ = false;
 };
 
 }  // namespace torchtrace

@@ -17,9 +17,9 @@ class WindowedJob {
   void Window(bool is_open) {
     events_.emplace_back(SourceChange{now_, kProcess, Source::kOps, is_open});
   }
-  void Mark(bool follows_silence = false, Nanos queued = 0) {
+  void Mark(bool follows_silence = false, Nanos queued = 0, Nanos cost = 0) {
     events_.emplace_back(
-        Beat{now_, kMain, StepSource::kOptimizer, kStepLabel, follows_silence, queued});
+        Beat{now_, kMain, StepSource::kOptimizer, kStepLabel, follows_silence, queued, cost});
   }
   void Calls(int count, NameId name = kAddmm) {
     for (; count > 0; --count, now_ += 2 * kMillisecond) {
@@ -145,6 +145,21 @@ TEST(Extrapolation, TheSlowStepsJustAfterAWindowDoNotStandForTheRest) {
   job.UntracedSteps(88, false);
   job.Mark(true);
   EXPECT_EQ(job.Result().steps.uncounted, 88);
+}
+
+TEST(Extrapolation, StepsWithNoBeatAreQuickerByItsCost) {
+  WindowedJob job;
+  job.Mark(true);
+  job.TracedSteps(2);
+  job.Window(false);
+  for (int step = 0; step < 3; ++step) {
+    job.UntracedSteps(1, false);
+    job.Idle(kMillisecond);
+    job.Mark(false, 0, kMillisecond);
+  }
+  job.UntracedSteps(95, false);
+  job.Mark(true);
+  EXPECT_EQ(job.Result().steps.count, 100);
 }
 
 TEST(Extrapolation, WhatTheWholeStepsLackIsKept) {

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <set>
 
+#include "record/site_thinning.h"
 #include "record/window_aim.h"
 #include "support.h"
 
@@ -56,6 +57,42 @@ TEST(Governor, AHeavyJobGetsWindowsWithinTheBudget) {
     EXPECT_GT(WorstShare(run.costs), budget / 3);
     EXPECT_GE(run.windows[0], 6);
   }
+}
+
+TEST(Governor, AJobWithHalfAProcessorIsChargedTwice) {
+  Governor governor(0.05);
+  governor.SetStepCost(kProcess, {.factor = 1});
+  governor.Charge(kProcess, kSecond, {.running = 500 * kMillisecond, .runnable = kSecond});
+  governor.OnOpened(kProcess, kSecond, 0);
+  // It runs in bursts, and in this one the probes have taken nearly all of the time.
+  governor.Charge(kProcess, kSecond + 4 * kMillisecond,
+                  {.probes = 3 * kMillisecond, .running = 500 * kMillisecond, .runnable = kSecond});
+  EXPECT_NEAR(static_cast<double>(governor.TakeSpent(kProcess)), 6 * kMillisecond,
+              kMillisecond / 10);
+}
+
+TEST(Governor, NoWindowOpensWhileSamplingTakesTheWholeBudget) {
+  Governor governor(0.05);
+  governor.OnOpened(kProcess, kSecond, 0);
+  governor.OnClosed(kProcess, kSecond);
+  governor.Charge(kProcess, 5 * kSecond, {.sampling = 95 * kMillisecond});
+  EXPECT_FALSE(governor.MayOpen(kProcess, 5 * kSecond, 5 * kMillisecond));
+  EXPECT_TRUE(governor.MayOpen(kProcess, 9 * kSecond, 5 * kMillisecond));
+}
+
+TEST(SiteThinning, FollowsWhatTheStacksWouldCost) {
+  SiteThinning thinning;
+  Nanos now = 0;
+  Nanos reading = 0;
+  const auto after_a_second = [&](Nanos cost) {
+    for (int tick = 0; tick < 99; ++tick)
+      thinning.SitesToSkip(now += 10 * kMillisecond, reading += cost / 100, 0.05);
+    return thinning.SitesToSkip(now, reading, 0.05);
+  };
+  EXPECT_EQ(after_a_second(5 * kMillisecond), 0);
+  EXPECT_EQ(after_a_second(25 * kMillisecond), 3);
+  EXPECT_EQ(after_a_second(kSecond), 63);
+  EXPECT_EQ(after_a_second(0), 0);
 }
 
 TEST(Governor, LightProcessesKeepTheirFirstWindows) {

@@ -114,6 +114,15 @@ TEST(ResidentLedger, FollowsPagesThroughUnmappingAndMoving) {
   EXPECT_THAT(listing.pages, ElementsAre(pages(11, 12), pages(103, 104)));
 }
 
+TEST(ResidentLedger, ASampleKeepsItsWeightWhenAnArrayTakesItsPage) {
+  ResidentLedger ledger;
+  ledger.OnFault(kPageBytes, {.stack = StackId{1}, .weight = 4});
+  ledger.OnArrayMade({kPageBytes, 2 * kPageBytes}, [] { return StackId{2}; });
+  ledger.OnArrayFreed(kPageBytes);
+  EXPECT_EQ(ResidentLedger::UnmeasuredSharesOf(ledger.List()).at(0).bytes,
+            4 * kFaultsPerSample * kPageBytes);
+}
+
 TEST(ResidentLedger, ThinsItsSamplesAndKeepsTheirTotal) {
   constexpr uint64_t kSamples = 500'000;
   ResidentLedger ledger;
