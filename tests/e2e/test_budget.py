@@ -123,6 +123,20 @@ def test_a_leak_is_found_across_the_gaps(torchtrace, watch):
     assert finding["location"] == line_of("slow.py", "pile")
 
 
+def test_the_faults_that_are_skipped_still_count(torchtrace, start_target):
+    target = start_target("slow.py")
+    tracer = torchtrace.start("-p", target.pid, "--budget", "0")
+    tracer.wait_for_message()
+    target.call("start", "faulting")
+    wait_until(lambda: target.call("steps") > 400, 120)
+    target.call("stop")
+    tracer.stop()
+    (process,) = torchtrace.memory(tracer.capture)["processes"]
+    by_line = {row["location"]: row["bytes"] for row in process["resident_by_line"]}
+    kept = 400_000 * target.call("steps")
+    assert by_line[line_of("slow.py", "keep")] == pytest.approx(kept, rel=0.3)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -66,8 +66,10 @@ bool Governor::IsHeavy(const Account& account, Nanos now) const {
 }
 
 // What goes on between windows must be paid for after one too, even if it has not yet begun.
-Nanos Governor::ForWindows(Account& account, Nanos now) const {
-  return allowance_ - std::max(account.background.Sum(now), allowance_ / 10);
+Nanos Governor::ForWindows(Account& account, Nanos now) {
+  // The rest of the tracer's own time comes out of the margin, or it would leave no window at all.
+  return allowance_ - std::max(account.background.Sum(now), allowance_ / 10) -
+         std::min(tracer_.Sum(now), allowance_ / 3);
 }
 
 Nanos Governor::RoomOf(Account& account, Nanos now, bool is_shared) {
@@ -107,8 +109,13 @@ Governor::Verdict Governor::Charge(ProcessId process, Nanos now, Reading reading
   return room >= rest_of_step + step ? Verdict::kGoOn : Verdict::kCloseAtBeat;
 }
 
+void Governor::ChargeAll(Nanos now, Nanos cost) {
+  tracer_.Add(now, cost);
+  for (auto& [id, account] : accounts_) account.spent += cost;
+}
+
 // A smaller one would go mostly on attaching, or hold no whole step.
-Nanos Governor::LeastWindow(Account& account, Nanos now, Nanos cost) const {
+Nanos Governor::LeastWindow(Account& account, Nanos now, Nanos cost) {
   const Nanos nearly_all = ForWindows(account, now) * 9 / 10;
   if (account.step.metered == 0) return nearly_all;
   return std::min(std::max(2 * cost + 2 * account.CostOfHits(account.step.metered),

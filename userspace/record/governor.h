@@ -52,6 +52,8 @@ class Governor {
 
   // Charges what has been spent since the last reading. The verdict is on an open window.
   Verdict Charge(ProcessId process, Nanos now, Reading reading);
+  // For what the tracer itself has taken from every process.
+  void ChargeAll(Nanos now, Nanos cost);
   // `cost` is that of putting the probes in and taking them out. A process that is refused waits
   // its turn, and must keep asking.
   bool MayOpen(ProcessId process, Nanos now, Nanos cost);
@@ -103,15 +105,16 @@ class Governor {
   }
   static void AddToWindow(Account& account, Nanos now, Nanos cost);
   bool IsHeavy(const Account& account, Nanos now) const;
-  Nanos ForWindows(Account& account, Nanos now) const;
+  Nanos ForWindows(Account& account, Nanos now);
   Nanos RoomOf(Account& account, Nanos now, bool is_shared);
-  Nanos LeastWindow(Account& account, Nanos now, Nanos cost) const;
+  Nanos LeastWindow(Account& account, Nanos now, Nanos cost);
 
   double budget_;
   Nanos span_;
   Nanos allowance_;
   // Ranks wait for each other, so what their windows cost at different times adds up.
   RecentCosts shared_{span_};
+  RecentCosts tracer_{span_};
   std::map<ProcessId, Account> accounts_;
 };
 

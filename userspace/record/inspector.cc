@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <ctime>
 #include <tuple>
 #include <utility>
 
@@ -96,11 +95,15 @@ void Inspector::Update() {
   if (running_ && IsDone(running_->result, 0)) Finish(std::nullopt);
   if (running_) return;
   const Nanos now = KernelNow();
+  // A census and its breakdown go together.
+  const bool is_resting =
+      unrested_work_ == 0 &&
+      now < resting_since_ + rested_work_ * std::max(least_rest_per_cost_, usual_rest_per_cost_);
   std::optional<std::tuple<Nanos, ProcessId, Kind>> next;
   for (auto& [process, watched] : watched_) {
     for (Plan& plan : watched.plans)
       plan.has_failed &= !retry_after_ || now - plan.failed_at < *retry_after_;
-    if (!watched.open && now < rest_until_) continue;
+    if (!watched.open && is_resting) continue;
     for (const Kind kind : {kCensus, kBreakdown}) {
       const std::optional<Nanos> due = DueTime(process, kind, now);
       if (due && *due <= now && (!next || *due < std::get<Nanos>(*next)))
@@ -158,9 +161,7 @@ void Inspector::Start(ProcessId process, Kind kind, Nanos deadline) {
     absl::StatusOr<AddressSpace> space = AddressSpace::Open(pid);
     absl::StatusOr<Recording> recording =
         space.ok() ? reading(*space, [&] { return KernelNow() > *limit; }) : space.status();
-    timespec used{};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return std::pair(std::move(recording), used.tv_sec * kSecond + used.tv_nsec);
+    return std::pair(std::move(recording), ThreadCpuTime());
   };
   running_ = {process, kind, KernelNow(), limit, std::async(std::launch::async, std::move(read))};
 }
@@ -181,9 +182,9 @@ void Inspector::Finish(std::optional<Nanos> end) {
   if (watched.open) {
     std::exchange(watched.open, nullptr)(end.value_or(now));
   } else if (unrested_work_ += work; done.kind != kCensus || !storages.is_blind()) {
-    rest_until_ = now + std::exchange(unrested_work_, 0) *
-                            std::max(least_rest_per_cost_,
-                                     age < kEarlyTime ? kEarlyRestPerCost : kLaterRestPerCost);
+    resting_since_ = now;
+    rested_work_ = std::exchange(unrested_work_, 0);
+    usual_rest_per_cost_ = age < kEarlyTime ? kEarlyRestPerCost : kLaterRestPerCost;
   }
 
   const absl::Status& status = recording.status();

@@ -40,7 +40,7 @@ class Inspector {
   void Conclude(Nanos end);
 
   bool IsReading(ProcessId process) const { return running_ && running_->process == process; }
-  // While the job keeps the machine's processors busy, a reading's time comes out of its own.
+  // For a job whose own time pays for the readings.
   void SetRestPerCost(Nanos least) { least_rest_per_cost_ = least; }
   // Otherwise a kind of reading that fails is given up for that process.
   void RetryFailuresAfter(Nanos time) { retry_after_ = time; }
@@ -88,7 +88,10 @@ class Inspector {
   std::map<ProcessId, Watched> watched_;
   std::optional<Running> running_;
   std::optional<Nanos> retry_after_;
-  Nanos rest_until_ = 0;
+  // The rest after the last reading. The job's load shows truly only once that is over.
+  Nanos resting_since_ = 0;
+  Nanos rested_work_ = 0;
+  Nanos usual_rest_per_cost_ = 0;
   Nanos least_rest_per_cost_ = 0;
   Nanos unrested_work_ = 0;
 };

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "base/saturating.h"
 #include "record/kernel_clock.h"
 #include "target/load_holder.h"
 
@@ -121,7 +122,7 @@ void Job::Update() {
     const absl::Status tended = member.image->Tend(member.process);
     if (!tended.ok() && !member.process.HasExited()) Warn(member, tended);
   }
-  PaceInspector();
+  PaceTracer();
   context_.inspector.Update();
 }
 
@@ -294,24 +295,23 @@ bool Job::IsGettingReady() const {
                      [](const auto& entry) { return entry.second.image->windows().is_filling(); });
 }
 
-void Job::PaceInspector() {
+void Job::PaceTracer() {
   static const double processors = std::thread::hardware_concurrency();
   const std::optional<double> budget = context_.options.budget;
   if (!budget) return;
-  double load = 0;
-  bool maps_often = false;
+  JobDemand& demand = context_.demand = {.processors = processors};
   for (const auto& [pid, member] : members_) {
-    load += member.image->windows().load();
-    maps_often |= member.image->windows().maps_often();
+    demand.load += member.image->windows().load();
+    demand.has_pool |= member.image->has_pool();
+    demand.maps_often |= member.image->windows().maps_often();
   }
-  context_.job_load = load;
-  // The readings then get a quarter of the budget. Sampling alone is to cost next to nothing.
-  constexpr double kSmallestBudget = 0.01;
-  const bool are_felt = maps_often || processors - load < 0.5;
-  const double rest = 4 / std::max(*budget, kSmallestBudget) / (maps_often ? 1 : processors);
-  const bool is_frugal = *budget < kSmallestBudget || context_.options.is_agent;
+  // Sampling alone is to cost next to nothing.
+  const bool is_frugal = *budget < 0.01 || context_.options.is_agent;
   context_.inspector.SetRestPerCost(
-      std::max<Nanos>(are_felt ? static_cast<Nanos>(rest) : 0, is_frugal ? 20 : 0));
+      std::max<Nanos>(demand.RestPerReading(*budget), is_frugal ? 20 : 0));
+  const Nanos before = std::exchange(own_time_, ThreadCpuTime());
+  if (demand.FillsMachineWithPool())
+    context_.pacer.ChargeAll(Scaled(own_time_ - before, std::min(demand.load / processors, 1.0)));
 }
 
 ProcessId Job::NewProcessId() {

@@ -84,7 +84,7 @@ class Job {
   void Warn(const Member& member, const absl::Status& scanned);
   void Publish(const Member& member) const;
   ProcessId NewProcessId();
-  void PaceInspector();
+  void PaceTracer();
   std::unique_ptr<ProbedImage> NewImage();
 
   ProbeContext& context_;
@@ -93,6 +93,7 @@ class Job {
   uint32_t last_process_id_ = 0;
   uint64_t lost_lifecycle_events_ = 0;
   Nanos last_audit_ = 0;
+  Nanos own_time_ = 0;  // The processor time of the recorder's thread.
   bool ever_traced_ = false;
 };
 

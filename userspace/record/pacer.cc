@@ -58,6 +58,11 @@ bool Pacer::Spend(ProcessId process, Nanos cost, bool optional) {
   return !governor_ || governor_->Spend(process, KernelNow(), cost, optional);
 }
 
+void Pacer::ChargeAll(Nanos cost) {
+  const std::lock_guard lock(mutex_);
+  if (governor_) governor_->ChargeAll(KernelNow(), cost);
+}
+
 void Pacer::SetStepCost(ProcessId process, StepCost cost) {
   const std::lock_guard lock(mutex_);
   if (governor_) governor_->SetStepCost(process, cost);

@@ -32,6 +32,7 @@ class Pacer {
   // As in Governor.
   bool MayOpen(ProcessId process, Nanos cost);
   bool Spend(ProcessId process, Nanos cost, bool optional);
+  void ChargeAll(Nanos cost);
   void SetStepCost(ProcessId process, StepCost cost);
   Nanos TakeSpent(ProcessId process);
 

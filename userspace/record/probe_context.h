@@ -8,6 +8,7 @@
 #include "capture/records.h"
 #include "record/event_pump.h"
 #include "record/inspector.h"
+#include "record/job_demand.h"
 #include "record/link_closer.h"
 #include "record/notices.h"
 #include "record/pacer.h"
@@ -44,7 +45,7 @@ struct ProbeContext {
   RecordSink& sink;
   ProbeOptions options;
   Nanos trap_cost = 0;
-  double job_load = 0;  // The processors that all its processes have used of late.
+  JobDemand demand;
   bool is_sampling = false;
   Pacer pacer{options.budget, options.budget_span(), programs, closer};
   Interner names{sink};

@@ -41,6 +41,7 @@ class ProbedImage {
   ProcessId id() const { return id_; }
   bool traced() const { return traced_; }
   bool fully_probed() const { return traced_ && has_allocator_; }
+  bool has_pool() const { return traced_ && context_.translator.Of(id_).samples().has_seen_pool(); }
   const Windows& windows() const { return windows_; }
   // Null until it is traced.
   GpuProbes* gpu() { return traced_ ? &gpu_ : nullptr; }

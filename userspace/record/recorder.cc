@@ -180,7 +180,7 @@ absl::Status Recorder::Follow(const RecordingLimits& limits, RecordingObserver& 
     stop = TakeSignals(&observer);
     if (holder_) holder_->Service([this](pid_t pid) { return job_.OnPause(pid); });
     SweepIfDue();
-    sampler_.Adjust(now);
+    sampler_.Adjust(now, context_.demand.FillsMachineWithPool());
     if (context_.options.is_agent) context_.notices.ForgetEvery(kAgentPatience, now);
     job_.Update();
   }

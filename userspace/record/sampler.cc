@@ -31,13 +31,14 @@ absl::Status Sampler::Start() {
   return refusal;
 }
 
-void Sampler::Adjust(Nanos now) {
+void Sampler::Adjust(Nanos now, bool is_felt) {
   if (timers_.empty() || now - adjusted_ < kSecond / 4) return;
   const double seconds = static_cast<double>(now - std::exchange(adjusted_, now)) / kSecond;
   // For each class of threads. The tracer unwinds every sample.
   constexpr double kBusyThreadsAtFullRate = 2.65;
-  const double most_in_a_second =
-      kBusyThreadsAtFullRate * kSecond / static_cast<double>(timer_period_);
+  constexpr double kIfTheJobPaysForIt = 0.55;
+  const double most_in_a_second = (is_felt ? kIfTheJobPaysForIt : kBusyThreadsAtFullRate) *
+                                  kSecond / static_cast<double>(timer_period_);
   programs_.ForgetBystanders();
   for (const ThreadClass threads : {kMainThreads, kOtherThreads}) {
     Rate& rate = rates_.at(threads);

@@ -17,7 +17,7 @@ class Sampler {
 
   absl::Status Start();
   // Does nothing until a quarter of a second has passed.
-  void Adjust(Nanos now);
+  void Adjust(Nanos now, bool is_felt);
 
  private:
   struct Rate {

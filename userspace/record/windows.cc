@@ -220,7 +220,7 @@ void Windows::MeasureLoad(pid_t pid, Nanos now) {
 bool Windows::is_idle() const {
   constexpr double kMostLoad = 0.1;
   // The kernel locks the memory of every process that maps the file, for each site.
-  return load_ && std::max(*load_, context_.job_load) < kMostLoad;
+  return load_ && std::max(*load_, context_.demand.load) < kMostLoad;
 }
 
 bool Windows::is_filling() const {

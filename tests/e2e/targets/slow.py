@@ -106,6 +106,15 @@ def piling():
         yield
 
 
+def faulting():
+    """Most of its time goes on page faults, and one in a hundred is for memory that it keeps."""
+    large, kept = torch.ones(10_000_000), job.setdefault("kept", [])
+    while True:
+        large.neg()
+        kept.append(b"x" * 400_000)  # keep
+        yield
+
+
 def cycling():
     """Tensors live for longer than a window, so they are born in one and freed between two."""
     model, kept = small_model(), {}
