@@ -18,17 +18,14 @@ int OnBeat(struct pt_regs* regs) {
   struct Meter* meter = MeterOf(process);
   // In a window the site has another probe, which has counted the trap. Between them it is alone,
   // and finds the caches cold.
-  if (meter->closed_at != 0) {
-    Charge(meter, 4 * trap_cost);
-    meter->beat_cost += 4 * trap_cost;
-  }
+  if (meter->closed_at != 0) meter->beat_cost += 4 * trap_cost;
   if (meter->beat_label[0] != 0 && !EntersLabel(regs, meter)) return 0;
   if (++meter->beat_hits < meter->hits_per_beat) return 0;
   meter->beat_hits = 0;
   ++meter->beats;
   const struct ThreadClock* clock = ClockOf(bpf_get_current_task_btf());
   struct BeatEvent event = {{MakeHeader(kEventBeat, process), meter->closed_at},
-                            meter->cost,
+                            meter->cost + meter->beat_cost,
                             clock ? clock->all_queued : 0};
   Emit(&event, sizeof(event));
   if (meter->closes_at_beat && meter->closed_at == 0) meter->closed_at = event.start.header.time;

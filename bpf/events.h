@@ -182,7 +182,7 @@ struct MeteredHeader {
 
 struct BeatEvent {
   struct MeteredHeader start;
-  __u64 cost;    // As in the Meter.
+  __u64 cost;    // The Meter's, with its beat_cost.
   __u64 queued;  // All the time for which the thread has waited for a processor.
 };
 

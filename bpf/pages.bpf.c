@@ -32,18 +32,17 @@ static __always_inline int EmitWithStacks(struct SiteEvent* event, __u32 kind, _
   return 0;
 }
 
-// How many events this one stands for, or 0 if it is to be skipped.
-static __always_inline __u32 WeightOfSite(const struct Meter* meter, __u16* skipped) {
-  const __u32 weight = *skipped + 1;
-  *skipped = weight > meter->sites_to_skip ? 0 : weight;
-  return *skipped == 0 ? weight : 0;
+// How many events this one stands for, or 0 if it is to be skipped. By chance, since a count would
+// keep step with the size of some block.
+static __always_inline __u32 WeightOfSite(__u32 process) {
+  const __u32 weight = MeterOf(process)->sites_to_skip + 1;
+  return weight <= 1 || bpf_get_prandom_u32() % weight == 0 ? weight : 0;
 }
 
 SEC("perf_event")
 int OnPageFault(struct bpf_perf_event_data* sample) {
   const __u32 process = CurrentProcess();
-  struct Meter* meter = MeterOf(process);
-  const __u32 weight = process != 0 ? WeightOfSite(meter, &meter->skipped_faults) : 0;
+  const __u32 weight = process != 0 ? WeightOfSite(process) : 0;
   if (weight == 0) return 0;
   struct SiteEvent event = {.memory = {.address = sample->addr, .bytes = weight}};
   // This runs before the fault is handled. If the page can be read already, it is to be copied.
@@ -58,15 +57,16 @@ int OnPageFault(struct bpf_perf_event_data* sample) {
 static __always_inline int EmitMapping(struct SiteEvent* event, __u32 process,
                                        const struct pt_regs* call) {
   const __u64 flags = SYSTEM_CALL_ARGUMENT_4(call);
-  struct Meter* meter = MeterOf(process);
   const int may_skip = !(flags & MAP_SHARED) && event->memory.bytes < SMALL_MAPPING_BYTES;
-  const __u32 weight = may_skip ? WeightOfSite(meter, &meter->skipped_mappings) : 0;
+  const __u32 weight = may_skip ? WeightOfSite(process) : 0;
   if (!(flags & (MAP_ANONYMOUS | MAP_SHARED)) || (may_skip && weight == 0))
     return EmitSite(event, kEventRegionUnmapped, process);
   return EmitWithStacks(event, kEventRegionMapped, process, call, weight);
 }
 
-static __always_inline int EmitRemap(const struct pt_regs* call, __u64 result, __u32 process) {
+// Not inlined: with a walk of Python frames, its caller nears the 512 bytes of stack that there
+// are.
+static __noinline int EmitRemap(const struct pt_regs* call, __u64 result, __u32 process) {
   struct RemapEvent event = {
       {MakeHeader(kEventRegionMoved, process), ARGUMENT_1(call), ARGUMENT_2(call)},
       result,

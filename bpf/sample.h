@@ -37,6 +37,7 @@ struct Sampling {
   __u32 system_calls;  // The current thread's, that its clock does not have yet.
   __u32 is_busy;
   __u32 last_thread;
+  struct SampleEvent event;  // On the stack, it would leave a walk of frames too little room.
   struct ThreadState thread;
 };
 
@@ -165,26 +166,27 @@ static __always_inline int TakeSample(struct ThreadClock* clock, __u64 wait) {
   *(volatile __u32*)&sampling->is_busy = 1;
   SendSampledStack(sampling, clock);
   const struct pt_regs* user = UserRegisters();
-  struct SampleEvent event = {.start = {MakeHeader(kEventSampledNativeStack, clock->process),
-                                        MeterOf(clock->process)->closed_at},
-                              .times = clock->owed,
-                              .switches = clock->switches,
-                              .flags = InterpreterFlags(&sampling->thread, user, wait)};
+  struct SampleEvent* event = &sampling->event;
+  event->start.header = MakeHeader(kEventSampledNativeStack, clock->process);
+  event->start.closed_at = MeterOf(clock->process)->closed_at;
+  event->times = clock->owed;
+  event->switches = clock->switches;
+  event->flags = InterpreterFlags(&sampling->thread, user, wait);
   if (wait != 0) {
-    event.times.running = 0;
-    event.times.blocked = wait;
+    event->times.running = 0;
+    event->times.blocked = wait;
   } else {
     clock->owed.running = clock->owed.blocked = 0;
   }
   clock->owed.queued = clock->owed.throttled = 0;
   if (!sampling->thread.resend) {
-    if (eighths_full < 2) SendNativeStack(event.start.header, 0, user);
-    event.start.header.kind = kEventSample;
-    Emit(&event, sizeof(event));
+    if (eighths_full < 2) SendNativeStack(event->start.header, 0, user);
+    event->start.header.kind = kEventSample;
+    Emit(event, sizeof(*event));
   }
   __sync_fetch_and_add(&samples_taken[CurrentClass()], 1);
   clock->system_calls += sampling->system_calls;
-  ChargeSample(&sampling->thread, clock, &event.times, started);
+  ChargeSample(&sampling->thread, clock, &event->times, started);
   clock->switches = clock->system_calls = sampling->system_calls = 0;
   *(volatile __u32*)&sampling->is_busy = 0;
   return 1;

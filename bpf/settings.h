@@ -24,14 +24,12 @@ struct Meter {
   __u64 cost;           // Nanoseconds: a bare trap for each hit, and the time spent on reading.
   __u64 sampling;       // The nanoseconds that samples have taken from it.
   __u64 stack_reading;  // The part of those for faults and mappings, had none been skipped.
-  __u32 sites_to_skip;  // How many of them go with no stack, after one that has it.
-  __u16 skipped_faults;
-  __u16 skipped_mappings;
+  __u64 sites_to_skip;  // How many of them go with no stack, for each that has one.
   __u64 mapping_calls;
   __u64 running;  // By samples, of the threads that they are charged to.
   __u64 runnable;
   __u64 array_hits;  // These are in the cost too.
-  __u64 beat_cost;   // Between windows. So is this.
+  __u64 beat_cost;   // Between windows. It is not in the cost.
   __u64 beats;
   __u64 beat_hits;
   __u32 hits_per_beat;

@@ -27,6 +27,7 @@ import torch
 from numpy.typing import NDArray
 
 from benchmark import DEFAULT_BINARY, empty_probes, spread, traced
+from strains import STRAINS
 from workloads import WORKLOADS, Step
 
 SPAN_SECONDS = 3
@@ -39,7 +40,7 @@ Times = NDArray[np.float64]
 class Job:
     """Repeats a step, and notes the clock and its own processor time after each."""
 
-    def __init__(self, step: Step, processor: int | None) -> None:
+    def __init__(self, step: Step, processor: int | None, threads: int) -> None:
         self.log = np.frombuffer(mmap.mmap(-1, 16 * MOST_STEPS)).reshape(-1, 2)
         self.pid = os.fork()
         if self.pid != 0:
@@ -47,6 +48,7 @@ class Job:
         try:
             if processor is not None:
                 os.sched_setaffinity(0, {processor})
+            torch.set_num_threads(threads)
             for row in self.log:
                 step()
                 row[:] = time.monotonic(), time.thread_time()
@@ -66,10 +68,13 @@ class Job:
         steps, used = self.between(begin, end)
         return used / steps
 
+    def step_time(self, begin: float, end: float) -> float:
+        return float((end - begin) / self.between(begin, end)[0])
+
 
 @contextmanager
-def running(step: Step, processor: int | None = None) -> Iterator[Job]:
-    job = Job(step, processor)
+def running(step: Step, processor: int | None = None, threads: int = 1) -> Iterator[Job]:
+    job = Job(step, processor, threads)
     try:
         yield job
     finally:
@@ -160,6 +165,28 @@ def stalls(binary: Path, name: str, step: Step, rounds: int, seconds: float) -> 
         print(f"{name}, {figure}, %: {percent(values)}", flush=True)
 
 
+def pool(binary: Path, name: str, step: Step, rounds: int, seconds: float) -> None:
+    """A job with a thread on every processor, so that the tracer has none of its own."""
+    figures = defaultdict(list)
+    with running(step, threads=len(os.sched_getaffinity(0))) as job:
+        time.sleep(2)
+        for _ in range(rounds):
+            for mode, options in MODES.items():
+                begin = time.monotonic()
+                report = record(binary, job, 3 * seconds, options)
+                end = time.monotonic()
+                time.sleep(SPAN_SECONDS)
+                plain = job.step_time(end + 0.5, end + SPAN_SECONDS - 0.5)
+                first = job.step_time(begin, begin + SPAN_SECONDS)
+                figures[f"{mode}, first 3 s"].append(first / plain - 1)
+                later = job.step_time(begin + SPAN_SECONDS, end - 1.5)
+                figures[f"{mode}, until its last readings"].append(later / plain - 1)
+                if report:
+                    figures[f"{mode}, the report's estimate"].append(report["overhead"])
+    for figure, values in figures.items():
+        print(f"{name}, with a pool, added time, {figure}, %: {percent(values)}", flush=True)
+
+
 def shares_of(report: dict[str, Any]) -> dict[str, float]:
     total = sum(row["self_cpu_ns"] for row in report["ops"])
     return {row["name"]: row["self_cpu_ns"] / total for row in report["ops"]}
@@ -218,19 +245,20 @@ def shares(binary: Path, name: str, step: Step, rounds: int, seconds: float) -> 
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (inflation, stalls, shares, probes)}
+    parts = {part.__name__: part for part in (inflation, stalls, shares, probes, pool)}
+    jobs = WORKLOADS | STRAINS
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, default=DEFAULT_BINARY)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=6, help="the length of a recording")
     parser.add_argument("--only", choices=parts)
     parser.add_argument(
-        "--workloads", nargs="+", choices=WORKLOADS, default=["tiny", "decode", "train", "generate"]
+        "--workloads", nargs="+", choices=jobs, default=["tiny", "decode", "train", "generate"]
     )
     options = parser.parse_args()
     torch.set_num_threads(1)
     for name in options.workloads:
-        step = WORKLOADS[name]()
+        step = jobs[name]()
         step()
         for part in [options.only] if options.only else parts:
             parts[part](options.binary, name, step, options.rounds, options.seconds)

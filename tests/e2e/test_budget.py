@@ -133,7 +133,7 @@ def test_the_faults_that_are_skipped_still_count(torchtrace, start_target):
     tracer.stop()
     (process,) = torchtrace.memory(tracer.capture)["processes"]
     by_line = {row["location"]: row["bytes"] for row in process["resident_by_line"]}
-    kept = 400_000 * target.call("steps")
+    kept = 1_000_000 * target.call("steps")
     assert by_line[line_of("slow.py", "keep")] == pytest.approx(kept, rel=0.3)
 
 

@@ -73,7 +73,9 @@ class Extrapolation {
   };
 
   bool StepsBeganEarlier() const;
-  const StepSums& untraced() const { return settled_.count > 0 ? settled_ : unsettled_; }
+  const StepSums& untraced() const {
+    return settled_.time > unsettled_.time / 2 ? settled_ : unsettled_;
+  }
   void AddUntracedStep(const Mark& begin, const Mark& end);
   bool WasPreempted(const Step& step, Nanos queued) const;
   void AddStep(const Mark& begin, const Mark& end, StepSums& sums) const;

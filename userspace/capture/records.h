@@ -403,7 +403,7 @@ struct Beat {
   NameId marker = NameId::kNone;  // The label, op or module that the steps go by.
   bool follows_silence = false;   // Beats before it may have gone unheard.
   Nanos queued = 0;               // Or throttled, since the thread's last beat.
-  Nanos cost = 0;                 // Of its own probe since then, between windows.
+  Nanos cost = 0;                 // Of the probes since then, between windows.
 
   bool operator==(const Beat&) const = default;
 };

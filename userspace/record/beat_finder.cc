@@ -103,6 +103,7 @@ void StepCosts::Average::Add(Nanos step_time, Nanos step_metered) {
 
 Nanos StepCosts::OnBeat(Nanos time, Nanos queued, Nanos metered, bool in_window) {
   last_beat_ = time;
+  ++beats_;
   const auto last = std::exchange(last_, std::pair(time, metered));
   if (!last) return 0;
   std::shift_right(latest_steps_.begin(), latest_steps_.end(), 1);
@@ -131,7 +132,8 @@ StepCost StepCosts::Estimate() const {
 Rhythm StepCosts::rhythm() const {
   const auto known = std::find(latest_steps_.begin(), latest_steps_.end(), 0);
   return {last_beat_,
-          *std::min_element(latest_steps_.begin(), std::max(known, latest_steps_.begin() + 1))};
+          *std::min_element(latest_steps_.begin(), std::max(known, latest_steps_.begin() + 1)),
+          beats_};
 }
 
 }  // namespace torchtrace

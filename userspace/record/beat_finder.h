@@ -88,6 +88,7 @@ class StepCosts {
 
   std::optional<std::pair<Nanos, Nanos>> last_;
   Nanos last_beat_ = 0;
+  uint64_t beats_ = 0;
   std::array<Nanos, 4> latest_steps_{};
   Average traced_;
   Average untraced_;

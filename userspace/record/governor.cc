@@ -39,7 +39,7 @@ Governor::Governor(double budget, Nanos span)
 double Governor::Account::stretch() const {
   constexpr double kOneSample = 5.0 * kMillisecond;
   constexpr double kMostStretch = 8;
-  return std::min((runnable + kOneSample) / (running + kOneSample), kMostStretch);
+  return std::clamp((runnable + kOneSample) / (running + kOneSample), 1.0, kMostStretch);
 }
 
 Nanos Governor::Account::CostOfHits(Nanos metered) const {
@@ -84,7 +84,7 @@ Governor::Verdict Governor::Charge(ProcessId process, Nanos now, Reading reading
   const double kept = std::exp(-runnable / kSecond);
   account.running = kept * account.running + static_cast<double>(reading.running - before.running);
   account.runnable = kept * account.runnable + runnable;
-  // Threads that are probed side by side lose no more than the time that has passed.
+  // Threads that are probed side by side lose no more processor time than has passed.
   const Nanos hits = std::min(account.CostOfHits(reading.probes - before.probes),
                               Scaled(now - std::exchange(account.read_at, now), account.stretch()));
   const Nanos background =
@@ -126,19 +126,18 @@ Nanos Governor::LeastWindow(Account& account, Nanos now, Nanos cost) {
 bool Governor::MayOpen(ProcessId process, Nanos now, Nanos cost) {
   Account& account = AccountOf(process);
   if (now < account.rests_until) return false;
-  account.asked_at = now;
   cost = account.CostOfAttaching(cost);
+  // Nobody waits for one that could never pay.
+  if (ForWindows(account, now) > 2 * cost) account.asked_at = now;
   const Nanos room = RoomOf(account, now, true);
   if (!account.closed_at) return room > 2 * cost || cost == 0;
   for (const auto& [id, other] : accounts_) {
-    const bool is_ahead = !other.window && other.asked_at > now - kPatience && other.closed_at &&
-                          other.closed_at < account.closed_at;
+    const bool is_ahead =
+        !other.window && other.asked_at > now - kPatience && other.closed_at < account.closed_at;
     const bool has_just_opened =
         other.window && other.closed_at && now - other.window->opened < kPatience;
     if (is_ahead || has_just_opened || IsHeavy(other, now)) return false;
   }
-  const bool is_rested = now - *account.closed_at > span_ && shared_.Sum(now) == 0;
-  if (is_rested && room <= 2 * cost) account.closed_at = now;  // It gives up its turn.
   return room > 2 * cost && room >= LeastWindow(account, now, cost);
 }
 
@@ -184,9 +183,11 @@ bool Governor::Spend(ProcessId process, Nanos now, Nanos cost, bool optional) {
 Nanos Governor::TimeToNextReading(Nanos now) {
   Nanos time = 50 * kMillisecond;
   for (auto& [id, account] : accounts_) {
-    // It cannot cost more than the time that passes.
-    if (account.window)
-      time = std::min({time, RoomOf(account, now, IsHeavy(account, now)) / 4, allowance_ / 10});
+    if (!account.window) continue;
+    // It cannot cost more than the time that passes, stretched.
+    const Nanos room = RoomOf(account, now, IsHeavy(account, now));
+    time = std::min(
+        {time, Scaled(std::max<Nanos>(room, 0), 0.25 / account.stretch()), allowance_ / 10});
   }
   return std::max(time, kMillisecond);
 }

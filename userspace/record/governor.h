@@ -37,7 +37,7 @@ class Governor {
   // Running totals, as in the probes' Meter.
   struct Reading {
     Nanos probes = 0;
-    Nanos sampling = 0;
+    Nanos sampling = 0;  // With the beat.
     uint64_t beats = 0;
     Nanos running = 0;
     Nanos runnable = 0;

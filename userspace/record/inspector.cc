@@ -53,6 +53,11 @@ void Inspector::Describe(ProcessId process, const TargetInfo& target) {
     found->second.target = target;
 }
 
+void Inspector::SetRestPerCost(ProcessId process, Nanos least) {
+  if (const auto found = watched_.find(process); found != watched_.end())
+    found->second.rest.least_per_cost = least;
+}
+
 void Inspector::Forget(ProcessId process) {
   if (running_ && running_->process == process) Cancel();
   watched_.erase(process);
@@ -95,15 +100,14 @@ void Inspector::Update() {
   if (running_ && IsDone(running_->result, 0)) Finish(std::nullopt);
   if (running_) return;
   const Nanos now = KernelNow();
-  // A census and its breakdown go together.
-  const bool is_resting =
-      unrested_work_ == 0 &&
-      now < resting_since_ + rested_work_ * std::max(least_rest_per_cost_, usual_rest_per_cost_);
   std::optional<std::tuple<Nanos, ProcessId, Kind>> next;
   for (auto& [process, watched] : watched_) {
     for (Plan& plan : watched.plans)
       plan.has_failed &= !retry_after_ || now - plan.failed_at < *retry_after_;
-    if (!watched.open && is_resting) continue;
+    const bool is_resting =
+        rest_.LastsAt(now, usual_rest_per_cost_) || watched.rest.LastsAt(now, 0);
+    // A census and its breakdown go together.
+    if (is_resting && !watched.open && unrested_work_ == 0) continue;
     for (const Kind kind : {kCensus, kBreakdown}) {
       const std::optional<Nanos> due = DueTime(process, kind, now);
       if (due && *due <= now && (!next || *due < std::get<Nanos>(*next)))
@@ -182,8 +186,8 @@ void Inspector::Finish(std::optional<Nanos> end) {
   if (watched.open) {
     std::exchange(watched.open, nullptr)(end.value_or(now));
   } else if (unrested_work_ += work; done.kind != kCensus || !storages.is_blind()) {
-    resting_since_ = now;
-    rested_work_ = std::exchange(unrested_work_, 0);
+    rest_.since = watched.rest.since = now;
+    rest_.work = watched.rest.work = std::exchange(unrested_work_, 0);
     usual_rest_per_cost_ = age < kEarlyTime ? kEarlyRestPerCost : kLaterRestPerCost;
   }
 

@@ -41,7 +41,9 @@ class Inspector {
 
   bool IsReading(ProcessId process) const { return running_ && running_->process == process; }
   // For a job whose own time pays for the readings.
-  void SetRestPerCost(Nanos least) { least_rest_per_cost_ = least; }
+  void SetRestPerCost(Nanos least) { rest_.least_per_cost = least; }
+  // The same for one process, which does not hold up the readings of others.
+  void SetRestPerCost(ProcessId process, Nanos least);
   // Otherwise a kind of reading that fails is given up for that process.
   void RetryFailuresAfter(Nanos time) { retry_after_ = time; }
   // Whether a process is still waiting to be opened.
@@ -59,11 +61,22 @@ class Inspector {
     bool has_failed = false;
     Nanos failed_at = 0;
   };
+  // After a reading. Its length is settled late, since only then does the job's load show truly.
+  struct Rest {
+    Nanos since = 0;
+    Nanos work = 0;
+    Nanos least_per_cost = 0;
+
+    bool LastsAt(Nanos now, Nanos usual_per_cost) const {
+      return now < since + work * std::max(least_per_cost, usual_per_cost);
+    }
+  };
   struct Watched {
     TargetInfo target;
     Nanos since = 0;
     Opener open;
     std::array<Plan, 2> plans;
+    Rest rest;
   };
   struct Running {
     ProcessId process;
@@ -88,11 +101,8 @@ class Inspector {
   std::map<ProcessId, Watched> watched_;
   std::optional<Running> running_;
   std::optional<Nanos> retry_after_;
-  // The rest after the last reading. The job's load shows truly only once that is over.
-  Nanos resting_since_ = 0;
-  Nanos rested_work_ = 0;
+  Rest rest_;
   Nanos usual_rest_per_cost_ = 0;
-  Nanos least_rest_per_cost_ = 0;
   Nanos unrested_work_ = 0;
 };
 

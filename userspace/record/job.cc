@@ -301,16 +301,18 @@ void Job::PaceTracer() {
   if (!budget) return;
   JobDemand& demand = context_.demand = {.processors = processors};
   for (const auto& [pid, member] : members_) {
-    demand.load += member.image->windows().load();
-    demand.has_pool |= member.image->has_pool();
-    demand.maps_often |= member.image->windows().maps_often();
+    const Windows& windows = member.image->windows();
+    demand.load += windows.load();
+    if (member.image->has_pool()) demand.pool_load = std::max(demand.pool_load, windows.load());
+    context_.inspector.SetRestPerCost(member.image->id(),
+                                      windows.maps_often() ? RestPerFeltReading(*budget) : 0);
   }
   // Sampling alone is to cost next to nothing.
   const bool is_frugal = *budget < 0.01 || context_.options.is_agent;
   context_.inspector.SetRestPerCost(
       std::max<Nanos>(demand.RestPerReading(*budget), is_frugal ? 20 : 0));
   const Nanos before = std::exchange(own_time_, ThreadCpuTime());
-  if (demand.FillsMachineWithPool())
+  if (before != 0 && demand.FillsMachineWithPool())
     context_.pacer.ChargeAll(Scaled(own_time_ - before, std::min(demand.load / processors, 1.0)));
 }
 

@@ -8,15 +8,15 @@ namespace torchtrace {
 struct JobDemand {
   double processors = 1;  // The machine's.
   double load = 0;        // Those that all its processes have used of late.
-  bool has_pool = false;
-  bool maps_often = false;
+  double pool_load = 0;   // The most that one with an OpenMP pool has.
 
-  // All the threads of a pool that spans the machine then wait for the one that the tracer
-  // displaces.
+  // All the threads of a pool that spans the machine wait for the one that the tracer displaces.
   bool FillsMachineWithPool() const;
-  // The rest for each unit of processor time in a reading of its memory. 0 if it does not feel
-  // them.
+  // As RestPerFeltReading, for the share of a reading that the job feels.
   Nanos RestPerReading(double budget) const;
 };
+
+// The rest for each unit of processor time in a reading of memory, if all of it holds up the job.
+Nanos RestPerFeltReading(double budget);
 
 }  // namespace torchtrace

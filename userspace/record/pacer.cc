@@ -128,10 +128,13 @@ void Pacer::Watch() {
 
 void Pacer::Check(ProcessId process, Window& window, Nanos now) {
   Meter& meter = programs_.MeterOf(process);
-  const Governor::Verdict verdict = governor_->Charge(
-      process, now,
-      {Load(meter.cost), Load(meter.sampling), static_cast<uint64_t>(Load(meter.beats)),
-       Load(meter.running), Load(meter.runnable)});
+  const Governor::Verdict verdict =
+      governor_->Charge(process, now,
+                        {.probes = Load(meter.cost),
+                         .sampling = Load(meter.sampling) + Load(meter.beat_cost),
+                         .beats = static_cast<uint64_t>(Load(meter.beats)),
+                         .running = Load(meter.running),
+                         .runnable = Load(meter.runnable)});
   if (!window) return;
   meter.closes_at_beat = verdict == Governor::Verdict::kCloseAtBeat ? 1 : 0;
   if (Load(meter.closed_at) == 0) {

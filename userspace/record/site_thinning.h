@@ -10,7 +10,7 @@ namespace torchtrace {
 
 class SiteThinning {
  public:
-  // How many to skip after each that gets a stack. `reading` is the Meter's `stack_reading`.
+  // How many to skip for each that gets a stack. `reading` is the Meter's `stack_reading`.
   uint32_t SitesToSkip(Nanos now, Nanos reading, double budget) {
     constexpr double kShareOfBudget = 0.15;
     constexpr double kLeastShare = 0.002;

@@ -1,7 +1,10 @@
 #include "record/window_aim.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 #include <utility>
+#include "base/saturating.h"
 #include "record/governor.h"
 
 namespace torchtrace {
@@ -19,16 +22,20 @@ bool WindowAim::IsDue(Nanos now, Rhythm rhythm) {
   return until >= attaching_ && until <= earliest;
 }
 
-void WindowAim::OnOpened(Nanos began, Nanos now) {
+void WindowAim::OnOpened(Nanos began, Nanos now, Rhythm rhythm) {
+  beats_at_opening_ = rhythm.beats;
   attaching_ = now - began;
   opened_at_ = now;
   waited_ = 0;
 }
 
 void WindowAim::OnClosed(Nanos time, Rhythm rhythm) {
-  const Nanos reached = time - rhythm.last_beat;
-  const bool fell_short = was_aimed_ && time - opened_at_ < rhythm.step;
-  phase_ = fell_short && reached > phase_ && reached < rhythm.step ? reached : 0;
+  misses_ = was_aimed_ && rhythm.beats < beats_at_opening_ + 2 ? misses_ + 1 : 0;
+  // One that came near may have been unlucky.
+  const bool tries_again = misses_ % 2 == 1 && time - opened_at_ > rhythm.step / 2;
+  // Multiples of the golden ratio fall evenly, however few they are.
+  const double place = std::fmod(static_cast<double>(misses_) * std::numbers::phi, 1.0);
+  phase_ = tries_again ? 0 : Scaled(rhythm.step, place);
 }
 
 }  // namespace torchtrace

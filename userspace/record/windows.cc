@@ -86,13 +86,14 @@ absl::Status Windows::Open(const Attacher& attacher, bool is_paused) {
     is_open_ = true;
     attached = beat_.Tend(files_, attacher, is_open_);
     opened_at_ = KernelNow();
-    aim_.OnOpened(began, opened_at_);
+    aim_.OnOpened(began, opened_at_, rhythm());
     next_look_ = 0;
     context_.translator.Of(id_).OpenWindow(opened_at_);
     context_.programs.ForgetOpenCalls();
     context_.pacer.Open(id_, std::move(links), cost);
   } else {
     has_failed_ = true;
+    files_with_gpu_calls_ = 0;
     context_.pacer.Keep(id_, std::move(links));
   }
   return attached;

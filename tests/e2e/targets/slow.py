@@ -107,11 +107,11 @@ def piling():
 
 
 def faulting():
-    """Most of its time goes on page faults, and one in a hundred is for memory that it keeps."""
+    """Most of its time goes on page faults, and one in forty is for memory that it keeps."""
     large, kept = torch.ones(10_000_000), job.setdefault("kept", [])
     while True:
         large.neg()
-        kept.append(b"x" * 400_000)  # keep
+        kept.append(b"x" * 1_000_000)  # keep
         yield
 
 

@@ -149,7 +149,7 @@ struct SteppingJob {
     if (is_open_) traced_phases.insert(phase);
     if (phase != 0) return;
     ++reading_.beats;
-    rhythm_ = {now_, length_ * kMillisecond};
+    rhythm_ = {now_, length_ * kMillisecond, reading_.beats};
     if (std::exchange(is_whole_, is_open_)) {
       ++whole_steps.back();
       governor_.SetStepCost(kProcess, {.metered = cost_ * kMillisecond, .factor = 1});
@@ -161,7 +161,7 @@ struct SteppingJob {
     if (!governor_.MayOpen(kProcess, now_, kAttaching) || !aim_.IsDue(now_, rhythm_)) return;
     if (whole_steps.empty()) governor_.SetStepCost(kProcess, {.factor = 1});
     governor_.OnOpened(kProcess, now_, kAttaching);
-    aim_.OnOpened(now_ - kAttaching / 2, now_);
+    aim_.OnOpened(now_ - kAttaching / 2, now_, rhythm_);
     costs.back() += kAttaching;
     whole_steps.push_back(0);
     is_open_ = true;
@@ -196,10 +196,15 @@ TEST(WindowAim, EachLaterWindowHoldsAWholeStepIfOneFitsTheBudget) {
 }
 
 TEST(WindowAim, WindowsTakeTurnsAtThePartsOfAStepThatIsTooDear) {
-  const SteppingJob job(800, 300);
-  EXPECT_LT(WorstShare(job.costs), 0.036);
-  EXPECT_THAT(job.whole_steps, testing::Each(0));
-  EXPECT_EQ(job.traced_phases.size(), 800);
+  for (const auto& [length, cost] : {std::pair(300, 100), {800, 300}, {2500, 1500}}) {
+    SCOPED_TRACE(length);
+    const SteppingJob job(length, cost);
+    EXPECT_LT(WorstShare(job.costs), 0.036);
+    EXPECT_THAT(job.whole_steps, testing::Each(0));
+    std::set<Nanos> fifths;
+    for (const Nanos phase : job.traced_phases) fifths.insert(5 * phase / length);
+    EXPECT_EQ(fifths.size(), 5);
+  }
 }
 
 TEST(WindowAim, AJobWhoseBeatsHaveStoppedIsNotWaitedFor) {
@@ -215,7 +220,25 @@ TEST(Governor, OptionalProbesWaitWhileAnotherProcessWantsAWindow) {
   governor.OnOpened(kProcess, kSecond, 0);
   EXPECT_TRUE(governor.Spend(kProcess, kSecond, kMillisecond, true));
   EXPECT_FALSE(governor.MayOpen(kTrainer, kSecond, kSecond));
+  EXPECT_TRUE(governor.Spend(kProcess, kSecond, kMillisecond, true));
+  governor.OnOpened(kTrainer, kSecond, 0);
+  governor.OnClosed(kTrainer, kSecond);
+  governor.MayOpen(kTrainer, kSecond, kMillisecond);
   EXPECT_FALSE(governor.Spend(kProcess, kSecond, kMillisecond, true));
+}
+
+TEST(Governor, ANewcomerIsNotOvertaken) {
+  constexpr ProcessId kNewcomer{2};
+  constexpr Nanos kDear = 40 * kMillisecond;
+  Governor governor(0.05);
+  governor.SetStepCost(kProcess, {.metered = kMillisecond, .factor = 1});
+  governor.OnOpened(kProcess, kSecond, 0);
+  governor.Charge(kProcess, kSecond + kDear, {.probes = kDear});
+  governor.OnClosed(kProcess, kSecond + kDear);
+  EXPECT_TRUE(governor.MayOpen(kProcess, 3 * kSecond, kMillisecond));
+  EXPECT_FALSE(governor.MayOpen(kNewcomer, 3 * kSecond, kDear));
+  EXPECT_FALSE(governor.MayOpen(kProcess, 3 * kSecond, kMillisecond));
+  EXPECT_TRUE(governor.MayOpen(kNewcomer, 5 * kSecond, kDear));
 }
 
 }  // namespace
