@@ -68,7 +68,7 @@ TEST(Governor, AJobWithHalfAProcessorIsChargedTwice) {
   governor.Charge(kProcess, kSecond + 4 * kMillisecond,
                   {.probes = 3 * kMillisecond, .running = 500 * kMillisecond, .runnable = kSecond});
   EXPECT_NEAR(static_cast<double>(governor.TakeSpent(kProcess)), 6 * kMillisecond,
-              kMillisecond / 10);
+              100 * kMicrosecond);
 }
 
 TEST(Governor, NoWindowOpensWhileSamplingTakesTheWholeBudget) {
