@@ -90,8 +90,10 @@ def record(binary: Path, job: Job, seconds: float, options: list[str] | None) ->
     return dict(json.loads(subprocess.check_output(command + options, stderr=subprocess.DEVNULL)))
 
 
-def percent(values: list[float]) -> str:
-    return spread([100 * value for value in values], digits=1)
+def show(subject: str, figures: dict[str, list[float]]) -> None:
+    for figure, values in figures.items():
+        percent = spread([100 * value for value in values], digits=1)
+        print(f"{subject}, {figure}, %: {percent}", flush=True)
 
 
 def spans(begin: float, end: float) -> tuple[Times, Times]:
@@ -119,8 +121,7 @@ def inflation(binary: Path, name: str, step: Step, rounds: int, seconds: float) 
                 figures[f"{mode}, worst 3 s"].append(max(ratio(*spans(begin, end))) / plain - 1)
                 figures[f"{mode}, whole run"].append(ratio(begin, end) / plain - 1)
                 figures[f"{mode}, after over before"].append(after / before - 1)
-    for figure, values in figures.items():
-        print(f"{name}, added processor time, {figure}, %: {percent(values)}", flush=True)
+    show(f"{name}, added processor time", figures)
 
 
 def probes(binary: Path, name: str, step: Step, rounds: int, _seconds: float) -> None:
@@ -141,8 +142,7 @@ def probes(binary: Path, name: str, step: Step, rounds: int, _seconds: float) ->
                 added["empty probes"].append(ratio() / plain - 1)
             with traced(binary, pid=job.pid):
                 added["--exact"].append(ratio() / plain - 1)
-    for tool, values in added.items():
-        print(f"{name}, added processor time, {tool}, %: {percent(values)}")
+    show(f"{name}, added processor time", added)
     pairs = zip(added["--exact"], added["empty probes"], strict=True)
     print(f"{name}, --exact over empty probes: {spread([a / b for a, b in pairs])}", flush=True)
 
@@ -161,8 +161,7 @@ def stalls(binary: Path, name: str, step: Step, rounds: int, seconds: float) -> 
                 )
                 if report:
                     figures[f"{mode}, the report's estimate"].append(report["overhead"])
-    for figure, values in figures.items():
-        print(f"{name}, {figure}, %: {percent(values)}", flush=True)
+    show(name, figures)
 
 
 def pool(binary: Path, name: str, step: Step, rounds: int, seconds: float) -> None:
@@ -183,8 +182,7 @@ def pool(binary: Path, name: str, step: Step, rounds: int, seconds: float) -> No
                 figures[f"{mode}, until its last readings"].append(later / plain - 1)
                 if report:
                     figures[f"{mode}, the report's estimate"].append(report["overhead"])
-    for figure, values in figures.items():
-        print(f"{name}, with a pool, added time, {figure}, %: {percent(values)}", flush=True)
+    show(f"{name}, with a pool, added time", figures)
 
 
 def shares_of(report: dict[str, Any]) -> dict[str, float]:
@@ -240,8 +238,7 @@ def shares(binary: Path, name: str, step: Step, rounds: int, seconds: float) -> 
     figures["top ten shares, the medians of all rounds"].append(
         largest_difference(medians([shares_of(report) for report in reports]), medians(exact))
     )
-    for figure, values in figures.items():
-        print(f"{name}, {figure}, %: {percent(values)}", flush=True)
+    show(name, figures)
 
 
 def main() -> None:

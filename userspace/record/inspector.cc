@@ -10,6 +10,7 @@
 #include "record/kernel_clock.h"
 #include "target/census.h"
 #include "target/memory_limit.h"
+#include "target/process_survey.h"
 
 namespace torchtrace {
 namespace {
@@ -165,7 +166,7 @@ void Inspector::Start(ProcessId process, Kind kind, Nanos deadline) {
     absl::StatusOr<AddressSpace> space = AddressSpace::Open(pid);
     absl::StatusOr<Recording> recording =
         space.ok() ? reading(*space, [&] { return KernelNow() > *limit; }) : space.status();
-    return std::pair(std::move(recording), ThreadCpuTime());
+    return std::pair(std::move(recording), OwnCpuTime());
   };
   running_ = {process, kind, KernelNow(), limit, std::async(std::launch::async, std::move(read))};
 }

@@ -10,6 +10,7 @@
 #include "base/saturating.h"
 #include "record/kernel_clock.h"
 #include "target/load_holder.h"
+#include "target/process_survey.h"
 
 namespace torchtrace {
 namespace {
@@ -311,7 +312,7 @@ void Job::PaceTracer() {
   const bool is_frugal = *budget < 0.01 || context_.options.is_agent;
   context_.inspector.SetRestPerCost(
       std::max<Nanos>(demand.RestPerReading(*budget), is_frugal ? 20 : 0));
-  const Nanos before = std::exchange(own_time_, ThreadCpuTime());
+  const Nanos before = std::exchange(own_time_, OwnCpuTime());
   if (before != 0 && demand.FillsMachineWithPool())
     context_.pacer.ChargeAll(Scaled(own_time_ - before, std::min(demand.load / processors, 1.0)));
 }

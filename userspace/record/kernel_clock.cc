@@ -40,10 +40,4 @@ Nanos RealtimeOffset() {
   return best.second;
 }
 
-Nanos ThreadCpuTime() {
-  timespec used{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-  return used.tv_sec * kSecond + used.tv_nsec;
-}
-
 }  // namespace torchtrace

@@ -10,7 +10,4 @@ Nanos KernelNow();
 // CLOCK_REALTIME less that clock.
 Nanos RealtimeOffset();
 
-// The processor time that the calling thread has used.
-Nanos ThreadCpuTime();
-
 }  // namespace torchtrace
